@@ -1,0 +1,155 @@
+//! Backends and their memory.
+
+use super::boundary::{answer, array, borrow, destroy, guard, output, read_sized};
+use super::{cze_status, logging};
+use crate::{Backend, Config, ErrorKind, NativeDevice, Settings, ze_context_handle_t, ze_device_handle_t};
+use std::ffi::c_void;
+
+const MAX_DEVICES: usize = 1024;
+
+/// A set of GPUs.
+pub struct cze_backend(pub(super) Backend);
+
+/// A device and a context, as Level Zero knows them.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct cze_native_device {
+    /// A `ze_device_handle_t`: a root device or a tile.
+    pub device: *mut c_void,
+    /// A `ze_context_handle_t` of the device's driver. When adopting, NULL asks the backend to create one.
+    pub context: *mut c_void,
+}
+
+/// How to create a backend.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct cze_config {
+    /// `sizeof(cze_config)`.
+    pub struct_size: usize,
+    /// Devices to adopt, which become devices 0, 1, and so on. The backend never destroys their contexts, which must
+    /// outlive it and all its lanes and events.
+    pub devices: *const cze_native_device,
+    /// 0 takes every GPU of every driver.
+    pub device_count: usize,
+    /// Not 0: measure each request's time on the device.
+    pub profiling: u32,
+    /// The events that a lane starts with, and adds when it runs out: 1 to 64, or 0 for 64.
+    pub event_pool_size: u32,
+}
+
+/// Opens the Level Zero loader, reads the `CZE_*` variables, builds the copy kernel and checks it and the peer links.
+/// A NULL `config` takes every GPU, with the defaults.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_backend_create(config: *const cze_config, out: *mut *mut cze_backend) -> cze_status {
+    guard(|| {
+        // SAFETY: the ABI's contract. Any bytes make a valid `cze_config`.
+        let (out, given) = unsafe {
+            (
+                output(out)?,
+                (!config.is_null()).then(|| read_sized(config, "cze_config", size_of::<usize>())).transpose()?,
+            )
+        };
+        let (settings, warnings) = Settings::parse(std::env::vars_os())?;
+        logging::log_to_stderr_by_default(settings.log);
+        warnings.iter().for_each(|warning| log::warn!("{warning}"));
+
+        let mut config = Config { settings: Some(settings), ..Config::default() };
+        let mut devices = Vec::new();
+        if let Some(given) = given {
+            (config.profiling, config.event_pool_size) = (given.profiling != 0, given.event_pool_size);
+            // SAFETY: the ABI's contract.
+            let natives = unsafe {
+                array(given.devices, given.device_count, MAX_DEVICES, "devices", ErrorKind::InvalidArgument)
+            }?;
+            devices.extend(natives.iter().map(|native| NativeDevice {
+                device: ze_device_handle_t(native.device as usize),
+                context: ze_context_handle_t(native.context as usize),
+            }));
+        }
+        let backend = match devices.is_empty() {
+            true => Backend::new(&config)?,
+            // SAFETY: `cze_config` asks of the contexts what `adopt` does.
+            false => unsafe { Backend::adopt(&config, &devices) }?,
+        };
+        out.write(Box::into_raw(Box::new(cze_backend(backend))));
+        Ok(())
+    })
+}
+
+/// Gives up the handle. Lanes and events stay usable. Memory that was not freed is freed with the last lane.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_backend_destroy(backend: *mut cze_backend) {
+    // SAFETY: the ABI's contract.
+    unsafe { destroy(backend) }
+}
+
+/// The number of devices, which is at least 1.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_backend_device_count(backend: *const cze_backend, out: *mut u32) -> cze_status {
+    // SAFETY: the ABI's contract.
+    unsafe { answer(backend, "backend", out, |backend| Ok(backend.0.device_count() as u32)) }
+}
+
+/// A device's Level Zero handles, which stay the backend's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_backend_native_device(
+    backend: *const cze_backend,
+    device: u32,
+    out: *mut cze_native_device,
+) -> cze_status {
+    let convert =
+        |native: NativeDevice| cze_native_device { device: native.device.0 as _, context: native.context.0 as _ };
+    // SAFETY: the ABI's contract.
+    unsafe { answer(backend, "backend", out, |backend| backend.0.native_device(device as usize).map(convert)) }
+}
+
+/// Whether either device may copy to and from the other's memory. A device is its own peer.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_backend_are_peers(
+    backend: *const cze_backend,
+    a: u32,
+    b: u32,
+    out: *mut bool,
+) -> cze_status {
+    // SAFETY: the ABI's contract.
+    unsafe { answer(backend, "backend", out, |backend| backend.0.are_peers(a as usize, b as usize)) }
+}
+
+/// Reports a lost device, now and ever after. It never waits, and is cheap enough for a busy loop.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_backend_check_errors(backend: *const cze_backend) -> cze_status {
+    // SAFETY: the ABI's contract.
+    guard(|| unsafe { borrow(backend, "backend") }?.0.check_errors())
+}
+
+/// Allocates device memory. `alignment` is a power of two, or 0 for the driver's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_alloc_device(
+    backend: *const cze_backend,
+    device: u32,
+    size: usize,
+    alignment: usize,
+    out: *mut *mut c_void,
+) -> cze_status {
+    // SAFETY: the ABI's contract.
+    unsafe { answer(backend, "backend", out, |backend| backend.0.alloc_device(device as usize, size, alignment)) }
+}
+
+/// Allocates pinned host memory. `alignment` is a power of two, or 0 for the driver's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_alloc_host(
+    backend: *const cze_backend,
+    size: usize,
+    alignment: usize,
+    out: *mut *mut c_void,
+) -> cze_status {
+    // SAFETY: the ABI's contract.
+    unsafe { answer(backend, "backend", out, |backend| backend.0.alloc_host(size, alignment)) }
+}
+
+/// Frees what this backend allocated, which no pending copy may use. NULL is ignored, and any other pointer refused.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_free(backend: *const cze_backend, memory: *mut c_void) -> cze_status {
+    // SAFETY: the ABI's contract, and this function's.
+    guard(|| unsafe { borrow(backend, "backend")?.0.free(memory) })
+}

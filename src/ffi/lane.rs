@@ -1,0 +1,164 @@
+//! Lanes and copy requests.
+
+use super::boundary::{answer, array, borrow, destroy, guard, read_sized};
+use super::{cze_backend, cze_event, cze_status, event};
+use crate::{Box3, Error, ErrorKind, Lane, Layout, MAX_BOXES, MAX_WAITS, RawCopy, Request, Result};
+use std::ffi::c_void;
+use std::mem::offset_of;
+
+/// Copies on one lane run in order; different lanes overlap.
+pub struct cze_lane(Lane);
+
+/// A half-open box, in elements. Dimension 2 is the fastest.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct cze_box {
+    /// The first element.
+    pub min: [u64; 3],
+    /// One past the last element.
+    pub max: [u64; 3],
+}
+
+const _: () = assert!(size_of::<cze_box>() == size_of::<Box3>() && offset_of!(cze_box, max) == offset_of!(Box3, max));
+
+/// The memory holds the box `allocation`, row-major. Each copied box sits at its coordinates.
+pub const CZE_LAYOUT_STRIDED: u32 = 0;
+/// The boxes lie densely, in the order given, from `offset_bytes` on.
+pub const CZE_LAYOUT_LINEARIZED: u32 = 1;
+
+/// How one side of a copy holds the boxes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct cze_layout {
+    /// `CZE_LAYOUT_STRIDED` or `CZE_LAYOUT_LINEARIZED`.
+    pub kind: u32,
+    /// Read only if strided.
+    pub allocation: cze_box,
+    /// Read only if linearized.
+    pub offset_bytes: u64,
+}
+
+/// One copy request. No byte may be written twice, or both read and written.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct cze_copy {
+    /// `sizeof(cze_copy)`.
+    pub struct_size: usize,
+    /// Device, pinned or ordinary host memory. Ordinary memory is copied row by row.
+    pub source: *const c_void,
+    /// How the source holds the boxes.
+    pub source_layout: cze_layout,
+    /// Likewise.
+    pub dest: *mut c_void,
+    /// How the destination holds the boxes.
+    pub dest_layout: cze_layout,
+    /// What to copy. Empty boxes are skipped. A request with nothing to copy still keeps its place in the lane.
+    pub boxes: *const cze_box,
+    /// At most 1048576.
+    pub box_count: usize,
+    /// Bytes per element; not 0.
+    pub element_size: usize,
+    /// Copies on other lanes that must finish first. They may be released as soon as the call returns.
+    pub wait_events: *const *const cze_event,
+    /// Together with `native_wait_event_count`, at most 4096.
+    pub wait_event_count: usize,
+    /// `ze_event_handle_t`s that must be signalled first. Do not reset or destroy them until this copy is done.
+    pub native_wait_events: *const *mut c_void,
+    /// Their number.
+    pub native_wait_event_count: usize,
+}
+
+impl cze_layout {
+    fn convert(&self, side: &str) -> Result<Layout> {
+        match self.kind {
+            CZE_LAYOUT_STRIDED => Ok(Layout::Strided(Box3 { min: self.allocation.min, max: self.allocation.max })),
+            CZE_LAYOUT_LINEARIZED => Ok(Layout::Linearized(self.offset_bytes)),
+            kind => Err(Error::new(
+                ErrorKind::InvalidRequest,
+                format!(
+                    "the {side} layout has the unknown kind {kind}; use CZE_LAYOUT_STRIDED or CZE_LAYOUT_LINEARIZED"
+                ),
+            )),
+        }
+    }
+}
+
+/// Opens a lane on a device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_lane_create(
+    backend: *const cze_backend,
+    device: u32,
+    out: *mut *mut cze_lane,
+) -> cze_status {
+    // SAFETY: the ABI's contract.
+    unsafe { cze_lane_create_in_context(backend, device, std::ptr::null_mut(), out) }
+}
+
+/// Opens a lane in the caller's `ze_context_handle_t`, so that it can exchange events with that context's queues. The
+/// context must outlive the backend, the lane and its events. NULL means the device's own.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_lane_create_in_context(
+    backend: *const cze_backend,
+    device: u32,
+    context: *mut c_void,
+    out: *mut *mut cze_lane,
+) -> cze_status {
+    // SAFETY: the ABI's contract, and this function's.
+    unsafe {
+        answer(backend, "backend", out, |backend| {
+            let lane = backend.0.lane_in_context(device as usize, crate::ze_context_handle_t(context as usize))?;
+            Ok(Box::into_raw(Box::new(cze_lane(lane))))
+        })
+    }
+}
+
+/// Submits a copy, and returns without waiting for it. It keeps no pointer into the request, but the memory to be copied
+/// must stay valid until the copy is done. `out` may be NULL if no event is wanted.
+///
+/// A refused request writes nothing. If the driver fails half-way, part of the destination may be written; the call then
+/// waits up to `CZE_TIMEOUT_MS` for the accepted commands to end, and its message says so if they did not.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_lane_copy(
+    lane: *mut cze_lane,
+    copy: *const cze_copy,
+    out: *mut *mut cze_event,
+) -> cze_status {
+    guard(|| {
+        let kind = ErrorKind::InvalidRequest;
+        // SAFETY: the ABI's contract, and this function's. Any bytes make a valid `cze_copy`. `Box3` is laid out as
+        // `cze_box`, and `ze_event_handle_t` as a pointer.
+        unsafe {
+            let lane = borrow(lane, "lane")?;
+            let copy = read_sized(copy, "cze_copy", offset_of!(cze_copy, wait_events))?;
+            let request = Request {
+                source_layout: copy.source_layout.convert("source")?,
+                dest_layout: copy.dest_layout.convert("destination")?,
+                boxes: array(copy.boxes.cast::<Box3>(), copy.box_count, MAX_BOXES, "boxes", kind)?,
+                element_size: copy.element_size as u64,
+            };
+            let after =
+                event::borrow_all(array(copy.wait_events, copy.wait_event_count, MAX_WAITS, "wait_events", kind)?)?;
+            let after_native = array(
+                copy.native_wait_events.cast(),
+                copy.native_wait_event_count,
+                MAX_WAITS,
+                "native_wait_events",
+                kind,
+            )?;
+            let event =
+                lane.0.copy_raw(&RawCopy { source: copy.source, dest: copy.dest, request, after, after_native })?;
+            if !out.is_null() {
+                out.write(event.into_raw().cast());
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Waits for the lane's copies for as long as each takes less than `CZE_TIMEOUT_MS`, then gives up the handle. Its
+/// events stay usable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_lane_destroy(lane: *mut cze_lane) {
+    // SAFETY: the ABI's contract.
+    unsafe { destroy(lane) }
+}

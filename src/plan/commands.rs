@@ -1,0 +1,115 @@
+//! Splits a block into native copies that stay inside the driver's safe subset.
+
+use super::{Block, Side};
+use level_zero_sys::ze_copy_region_t;
+
+/// What one region copy may be asked to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RegionLimits {
+    /// The widest row.
+    pub width: u32,
+    /// The largest row pitch.
+    pub row_pitch: u32,
+    /// The largest product of a pitch and its count.
+    pub span: u32,
+    /// The largest offset at which a region may start, from the source and from the destination pointer.
+    pub start: [u64; 2],
+}
+
+impl RegionLimits {
+    /// Intel's region kernels index with 32 bits.
+    pub const COMPUTE: Self = Self { width: u32::MAX, row_pitch: u32::MAX, span: u32::MAX, start: [u64::MAX; 2] };
+
+    /// No region copies: one plain copy per contiguous run.
+    pub const NONE: Self = Self { width: 0, row_pitch: 0, span: 0, start: [0; 2] };
+
+    /// The blitter has an 18-bit pitch and 16384 pixels to a row, and its driver truncates a pointer's distance from
+    /// the start of its allocation to 32 bits. `depths` are those distances for the source and destination pointers.
+    pub fn copy_engine(depths: [u64; 2]) -> Self {
+        match depths.map(|depth| u64::from(u32::MAX).checked_sub(depth)) {
+            [Some(source), Some(dest)] => {
+                Self { width: 16 << 10, row_pitch: (1 << 18) - 1, span: u32::MAX, start: [source, dest] }
+            }
+            _ => Self::NONE,
+        }
+    }
+}
+
+/// One native call. Offsets count from the request's base pointers.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "the fields are the call's arguments")]
+pub enum Command {
+    /// `zeCommandListAppendMemoryCopy`.
+    Plain { source: u64, dest: u64, bytes: u64 },
+    /// `zeCommandListAppendMemoryCopyRegion`. Origins are zero; pitches are the row's, then the slice's.
+    Region { source: u64, dest: u64, extent: ze_copy_region_t, source_pitches: [u32; 2], dest_pitches: [u32; 2] },
+}
+
+/// The native calls for one block: one, unless the limits call for more.
+#[derive(Clone, Debug)]
+pub struct Commands {
+    block: Block,
+    /// The slices, rows and bytes that one call covers.
+    step: [u64; 3],
+    /// The slice, row and byte at which the next call starts.
+    position: [u64; 3],
+}
+
+impl Commands {
+    /// Plans the calls.
+    pub fn new(block: Block, limits: &RegionLimits) -> Self {
+        let row_pitch = block.source.row_pitch.max(block.dest.row_pitch);
+        let slice_pitch = block.source.slice_pitch.max(block.dest.slice_pitch);
+        let in_reach =
+            || block.end(&block.source) - 1 <= limits.start[0] && block.end(&block.dest) - 1 <= limits.start[1];
+        let step = if block.runs() == 1 || row_pitch > limits.row_pitch.min(limits.span).into() || !in_reach() {
+            [1, 1, block.width]
+        } else {
+            let span = u64::from(limits.span);
+            let rows = block.rows.min(span / row_pitch);
+            let slices = if rows == block.rows { (span / slice_pitch).max(1) } else { 1 };
+            [slices, rows, block.width.min(limits.width.into())]
+        };
+        Self { block, step, position: [0; 3] }
+    }
+}
+
+impl Iterator for Commands {
+    type Item = Command;
+
+    fn next(&mut self) -> Option<Command> {
+        let Self { block, step, position } = self;
+        let extents = [block.slices, block.rows, block.width];
+        if position[0] == extents[0] {
+            return None;
+        }
+        let [slices, rows, width] = std::array::from_fn(|d| step[d].min(extents[d] - position[d]));
+        let [source, dest] =
+            [block.source, block.dest].map(|side| side.offset_of(position[0], position[1], position[2]));
+        position[2] += width;
+        if position[2] == extents[2] {
+            (position[1], position[2]) = (position[1] + rows, 0);
+        }
+        if position[1] == extents[1] {
+            (position[0], position[1]) = (position[0] + slices, 0);
+        }
+        if rows * slices == 1 {
+            return Some(Command::Plain { source, dest, bytes: width });
+        }
+        let piece = Block { width, rows, slices, ..*block }.with_tight_pitches();
+        let narrow = |value: u64| u32::try_from(value).expect("the step keeps every figure within the 32-bit span");
+        let pitches = |side: Side| [narrow(side.row_pitch), narrow(side.slice_pitch)];
+        Some(Command::Region {
+            source,
+            dest,
+            extent: ze_copy_region_t {
+                width: narrow(width),
+                height: narrow(rows),
+                depth: narrow(slices),
+                ..ze_copy_region_t::default()
+            },
+            source_pitches: pitches(piece.source),
+            dest_pitches: pitches(piece.dest),
+        })
+    }
+}

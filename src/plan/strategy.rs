@@ -1,0 +1,68 @@
+//! The choice between plain copy, region copy, kernel and rows. `docs/performance.md` gives the reasons.
+
+use super::Shape;
+
+/// How a request is carried out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    /// One 1D copy per box, every box being contiguous.
+    Plain,
+    /// One 1D, 2D or 3D copy per box.
+    Region,
+    /// One launch of our kernel for the whole request.
+    Kernel,
+    /// One 1D copy per contiguous run.
+    Rows,
+}
+
+impl Strategy {
+    /// Every strategy, in the order in which counters list them.
+    pub const ALL: [Self; 4] = [Self::Plain, Self::Region, Self::Kernel, Self::Rows];
+
+    /// The name in `CZE_STRATEGY`, logs and counters.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "plain",
+            Self::Region => "region",
+            Self::Kernel => "kernel",
+            Self::Rows => "rows",
+        }
+    }
+}
+
+/// What the choice depends on.
+#[derive(Clone, Copy, Debug)]
+pub struct Facts {
+    /// The request.
+    pub shape: Shape,
+    /// The strategy that the user asked for.
+    pub forced: Option<Strategy>,
+    /// Whether the driver allocated both sides.
+    pub driver_memory: bool,
+    /// Whether the lane has the kernel.
+    pub kernel: bool,
+}
+
+/// Picks the strategy. The first row that fits decides:
+///
+/// | Case | Strategy |
+/// |---|---|
+/// | Either side is ordinary host memory, or `plain` or `rows` is forced | 1D copies |
+/// | The lane has the kernel, and it is forced | kernel |
+/// | The lane has the kernel, nothing is forced, and the request is not one contiguous run | kernel |
+/// | Every box is contiguous | plain |
+/// | Otherwise | region |
+///
+/// 1D copies count as plain where every box is contiguous, and as rows otherwise.
+pub fn choose(facts: Facts) -> Strategy {
+    let contiguous = facts.shape.runs == facts.shape.blocks;
+    let unless_contiguous = |strategy| if contiguous { Strategy::Plain } else { strategy };
+    match facts.forced {
+        _ if facts.shape.runs == 0 => Strategy::Plain,
+        _ if !facts.driver_memory => unless_contiguous(Strategy::Rows),
+        Some(Strategy::Plain | Strategy::Rows) => unless_contiguous(Strategy::Rows),
+        Some(Strategy::Kernel) if facts.kernel => Strategy::Kernel,
+        None if facts.kernel && facts.shape.runs > 1 => Strategy::Kernel,
+        _ => unless_contiguous(Strategy::Region),
+    }
+}

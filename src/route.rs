@@ -1,0 +1,131 @@
+//! Finds out where a request's memory lives, and whether a lane may touch it.
+
+use crate::device::Device;
+use crate::peers::Peers;
+use crate::plan::{Plan, find_overlap};
+use crate::ze::{self, Residence};
+use crate::{Direction, Error, ErrorKind, Result};
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    /// Host memory that the lane's driver did not allocate.
+    Ordinary,
+    Pinned,
+    Device(usize),
+}
+
+pub(crate) struct Route {
+    pub direction: Direction,
+    /// Whether the lane's driver allocated both sides.
+    pub driver_memory: bool,
+    /// A device other than the lane's whose memory takes part.
+    pub peer: Option<usize>,
+}
+
+/// A lane's view of its backend.
+pub(crate) struct Router<'a> {
+    pub devices: &'a [Arc<Device>],
+    pub peers: &'a Peers,
+    pub device: &'a Device,
+    pub context: &'a ze::Context,
+    /// `CZE_CHECK`.
+    pub check: bool,
+}
+
+fn refuse<T>(message: String) -> Result<T> {
+    Err(Error::new(ErrorKind::InvalidRequest, message))
+}
+
+impl Router<'_> {
+    pub fn route(&self, plan: &Plan, source: *const c_void, dest: *const c_void) -> Result<Route> {
+        if plan.shape().bytes == 0 {
+            return Ok(Route { direction: Direction::HostToHost, driver_memory: true, peer: None });
+        }
+        let places =
+            [self.place("source", source, plan.source_span())?, self.place("destination", dest, plan.dest_span())?];
+        if self.check
+            && let Some(address) = find_overlap(plan, [source as u64, dest as u64])
+        {
+            return refuse(format!(
+                "the copy overlaps itself: it writes address {address:#x} twice, or reads and writes it"
+            ));
+        }
+        let direction = match places {
+            [Place::Device(a), Place::Device(b)] if a == b => Direction::WithinDevice,
+            [Place::Device(_), Place::Device(_)] => Direction::BetweenDevices,
+            [Place::Device(_), _] => Direction::DeviceToHost,
+            [_, Place::Device(_)] => Direction::HostToDevice,
+            _ => Direction::HostToHost,
+        };
+        let peer = places.into_iter().find_map(|place| match place {
+            Place::Device(owner) if owner != self.device.index => Some(owner),
+            _ => None,
+        });
+        Ok(Route { direction, driver_memory: !places.contains(&Place::Ordinary), peer })
+    }
+
+    fn place(&self, side: &str, base: *const c_void, span: Range<u64>) -> Result<Place> {
+        if base.is_null() {
+            return refuse(format!("the {side} pointer is null"));
+        }
+        let Some(end) = (base as u64).checked_add(span.end) else {
+            return refuse(format!("the {side} pointer plus the size of the copy overflows the address space"));
+        };
+        let first_byte = base.wrapping_byte_add(span.start as usize);
+        let blame = |failure| self.device.blame(failure);
+        let residence = self.context.residence(first_byte).map_err(blame)?;
+        if self.check {
+            // A copy that starts beyond its allocation is no longer seen as driver memory, but its base pointer is.
+            let anchor = if self.context.residence(base).map_err(blame)? != Residence::Unknown {
+                Some(base)
+            } else {
+                (residence != Residence::Unknown).then_some(first_byte)
+            };
+            let allocation = anchor.map(|anchor| self.context.allocation_around(anchor)).transpose().map_err(blame)?;
+            if let Some(allocation) = allocation.filter(|allocation| end > allocation.end) {
+                let (excess, size) = (end - allocation.end, allocation.end - allocation.start);
+                return refuse(format!("the copy overruns the {side}'s allocation of {size} bytes by {excess} bytes"));
+            }
+        }
+        match residence {
+            Residence::Host => Ok(Place::Pinned),
+            Residence::Device(handle) => self.reach(side, handle),
+            Residence::Unknown => self.place_beyond_driver(side, first_byte),
+        }
+    }
+
+    /// Another driver's device memory looks like host memory to ours, which would fault on it.
+    fn place_beyond_driver(&self, side: &str, pointer: *const c_void) -> Result<Place> {
+        for other in self.devices.iter().filter(|other| other.gpu.driver != self.device.gpu.driver) {
+            if let Residence::Device(handle) =
+                other.context.residence(pointer).map_err(|failure| other.blame(failure))?
+            {
+                return self.reach(side, handle);
+            }
+        }
+        Ok(Place::Ordinary)
+    }
+
+    fn reach(&self, side: &str, handle: level_zero_sys::ze_device_handle_t) -> Result<Place> {
+        let owns = |device: &&Device| device.gpu.family.iter().any(|member| member.raw() == handle);
+        let mut candidates = [self.device].into_iter().chain(self.devices.iter().map(|device| &**device));
+        let no_access = |message| Err(Error::new(ErrorKind::NoPeerAccess, message));
+        let Some(owner) = candidates.find(owns) else {
+            return no_access(format!(
+                "{} has no peer access to the {side}, which is on a device outside this backend",
+                self.device
+            ));
+        };
+        if let Some(obstacle) = self.peers.obstacle(self.device.index, owner.index) {
+            let step = "copy through host memory instead";
+            return no_access(format!(
+                "{} has no peer access to the {side} on {owner}: {obstacle}; {step}",
+                self.device
+            ));
+        }
+        owner.alive().map(|()| Place::Device(owner.index))
+    }
+}

@@ -1,0 +1,70 @@
+//! Gives one request's commands their waits, barriers and signals.
+
+use crate::Event;
+use crate::ze::{self, List, Order};
+use level_zero_sys::ze_event_handle_t;
+
+/// On an in-order list the first command waits and the last signals, so a request costs no call beyond its copies.
+/// Elsewhere a barrier before them waits, and one after them signals and holds back the next request.
+pub(super) struct Batch<'a> {
+    list: &'a mut List,
+    event: &'a Event,
+    waits: &'a [ze_event_handle_t],
+    /// Whether the driver has accepted anything.
+    pub started: bool,
+    /// The copies and launches that it has accepted.
+    pub commands: u64,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(list: &'a mut List, event: &'a Event, waits: &'a [ze_event_handle_t]) -> Self {
+        Self { list, event, waits, started: false, commands: 0 }
+    }
+
+    /// # Safety
+    /// The list, the event and the waits stay alive until all that was accepted is done.
+    pub unsafe fn run<C>(
+        &mut self,
+        commands: impl IntoIterator<Item = C>,
+        mut append: impl FnMut(&mut List, C, Order) -> ze::Result<()>,
+    ) -> ze::Result<()> {
+        let signal = self.event.signal();
+        let in_order = signal.device.gpu.info.in_order_lists;
+        let mut commands = commands.into_iter().peekable();
+        let closing_barrier = !in_order || signal.timers.is_some() || commands.peek().is_none();
+        let mut waits = self.waits;
+        if closing_barrier && !waits.is_empty() {
+            // SAFETY: the caller's promise.
+            unsafe { self.barrier(std::mem::take(&mut waits), None) }?;
+        }
+        while let Some(command) = commands.next() {
+            let (first, last) = (self.commands == 0, commands.peek().is_none());
+            let signal = match &signal.timers {
+                Some([start, _]) if first => Some(start),
+                Some([_, end]) if last => Some(end),
+                None if last && !closing_barrier => Some(&signal.done),
+                _ => None,
+            };
+            if !in_order && self.event.signal().timers.is_some() && !first && (last || self.commands == 1) {
+                // The timed commands must really be the first and the last.
+                // SAFETY: the caller's promise.
+                unsafe { self.barrier(&[], None) }?;
+            }
+            append(self.list, command, Order { waits: std::mem::take(&mut waits), signal })?;
+            self.started = true;
+            self.commands += 1;
+        }
+        self.event.set_timers_used(self.commands.min(2) as u8);
+        // SAFETY: the caller's promise.
+        if closing_barrier { unsafe { self.barrier(&[], Some(&signal.done)) } } else { Ok(()) }
+    }
+
+    /// # Safety
+    /// As for [`Self::run`].
+    unsafe fn barrier(&mut self, waits: &[ze_event_handle_t], signal: Option<&ze::Event>) -> ze::Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.list.barrier(Order { waits, signal }) }?;
+        self.started = true;
+        Ok(())
+    }
+}

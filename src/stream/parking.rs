@@ -1,0 +1,74 @@
+//! Closes streams in bounded time, without ever destroying a list under running commands.
+
+use super::Stream;
+use crate::{ErrorKind, Result, lock, ze};
+use std::sync::Mutex;
+use std::time::Duration;
+
+/// Holds the streams that were closed while their device was stuck.
+#[derive(Debug, Default)]
+pub(crate) struct Parking {
+    streams: Mutex<Vec<Stream>>,
+}
+
+impl Stream {
+    /// Waits for as long as each request takes less than `patience`. `Ok` means that the device is done with it.
+    fn drain(&mut self, patience: Duration) -> Result<()> {
+        let drained = self.fence().and_then(|()| {
+            while let Some(oldest) = self.pending.retire()? {
+                oldest.wait(patience)?;
+            }
+            Ok(())
+        });
+        // A lost device runs nothing any more.
+        if self.pending.device.alive().is_err() { Ok(()) } else { drained }
+    }
+}
+
+impl Parking {
+    /// Destroys the stream once it is idle, or parks it if it stops making progress.
+    pub fn close(&self, mut stream: Stream) {
+        if ze::process::is_forked_child() {
+            return std::mem::forget(stream);
+        }
+        // A stuck device has cost one timeout already, and must not cost another for each of its lanes.
+        let device = stream.pending.device.index;
+        let stuck = lock(&self.streams).iter().any(|parked| parked.pending.device.index == device);
+        let patience = if stuck { Duration::ZERO } else { stream.options.timeout };
+        // One more try, lest a passing failure of a query leak the list.
+        let drained = stream.drain(patience).or_else(|error| match error.kind() {
+            ErrorKind::Timeout => Err(error),
+            _ => stream.drain(patience),
+        });
+        if let Err(error) = drained {
+            if error.kind() != ErrorKind::TornDown {
+                log::warn!(
+                    "a lane was closed with copies pending, and keeps its driver objects until they end: {error}"
+                );
+            }
+            lock(&self.streams).push(stream);
+        }
+    }
+
+    /// Destroys the parked streams that have become idle. It never waits.
+    pub fn sweep(&self) {
+        if let Ok(mut streams) = self.streams.try_lock() {
+            streams.retain_mut(|stream| stream.unfenced.is_some() || stream.drain(Duration::ZERO).is_err());
+        }
+    }
+
+    /// Makes a last attempt on the parked streams, and leaks the rest. Returns whether there were none to leak.
+    pub fn clear(&mut self) -> bool {
+        let mut streams = std::mem::take(&mut *lock(&self.streams));
+        streams.retain_mut(|stream| stream.drain(Duration::ZERO).is_err());
+        let idle = streams.is_empty();
+        streams.into_iter().for_each(std::mem::forget);
+        idle
+    }
+}
+
+impl Drop for Parking {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}

@@ -1,0 +1,83 @@
+//! Native events and their pools.
+
+use super::{Context, Result, log_if_leaked, readiness};
+use level_zero_sys::*;
+use std::sync::Arc;
+
+#[derive(Debug)]
+pub struct EventPool {
+    raw: ze_event_pool_handle_t,
+    _context: Arc<Context>,
+}
+
+impl EventPool {
+    /// A host-visible pool, whose events every device of the context may wait for.
+    pub fn new(context: &Arc<Context>, count: u32, timestamps: bool) -> Result<Arc<Self>> {
+        let flags = ZE_EVENT_POOL_FLAG_HOST_VISIBLE | if timestamps { ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP } else { 0 };
+        let desc =
+            ze_event_pool_desc_t { stype: ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, flags, count, ..Default::default() };
+        let mut raw = Default::default();
+        // SAFETY: the context is live; the descriptor and the output are locals.
+        unsafe { call!(zeEventPoolCreate(context.raw, &desc, 0, std::ptr::null(), &mut raw)) }?;
+        Ok(Arc::new(Self { raw, _context: context.clone() }))
+    }
+}
+
+impl Drop for EventPool {
+    fn drop(&mut self) {
+        // SAFETY: its events hold a reference to it, so none is left.
+        log_if_leaked(unsafe { call!(zeEventPoolDestroy(self.raw)) });
+    }
+}
+
+#[derive(Debug)]
+pub struct Event {
+    raw: ze_event_handle_t,
+    _pool: Arc<EventPool>,
+}
+
+impl Event {
+    /// An event whose signal makes the device's writes visible to the host, and so to peers.
+    pub fn new(pool: &Arc<EventPool>, index: u32) -> Result<Self> {
+        let (signal, wait) = (ZE_EVENT_SCOPE_FLAG_HOST, ZE_EVENT_SCOPE_FLAG_HOST);
+        let desc = ze_event_desc_t { stype: ZE_STRUCTURE_TYPE_EVENT_DESC, index, signal, wait, ..Default::default() };
+        let mut raw = Default::default();
+        // SAFETY: the pool is live; the descriptor and the output are locals.
+        unsafe { call!(zeEventCreate(pool.raw, &desc, &mut raw)) }?;
+        Ok(Self { raw, _pool: pool.clone() })
+    }
+
+    pub fn raw(&self) -> ze_event_handle_t {
+        self.raw
+    }
+
+    pub fn query(&self) -> Result<bool> {
+        // SAFETY: the event is live, and any thread may query it.
+        readiness(unsafe { call!(zeEventQueryStatus(self.raw)) })
+    }
+
+    pub fn wait(&self, timeout_ns: u64) -> Result<bool> {
+        // SAFETY: the event is live, and any thread may wait for it.
+        readiness(unsafe { call!(zeEventHostSynchronize(self.raw, timeout_ns)) })
+    }
+
+    /// A command that still waits for the event would hang, so the pool calls this only when none does.
+    pub fn reset(&self) -> Result<()> {
+        // SAFETY: the event is live.
+        unsafe { call!(zeEventHostReset(self.raw)) }
+    }
+
+    /// The wall-clock ticks at which the signalling command began and ended.
+    pub fn ticks(&self) -> Result<ze_kernel_timestamp_data_t> {
+        let mut result = ze_kernel_timestamp_result_t::default();
+        // SAFETY: the event is live and the output is a local.
+        unsafe { call!(zeEventQueryKernelTimestamp(self.raw, &mut result)) }.map(|()| result.global)
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: whoever appends a command with this event keeps it until the command is done (see `List`).
+        log_if_leaked(unsafe { call!(zeEventDestroy(self.raw)) });
+    }
+}

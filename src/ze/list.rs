@@ -1,0 +1,97 @@
+//! Immediate command lists.
+
+use super::{Context, Device, Event, Kernel, Result, log_if_leaked};
+use crate::plan::Command;
+use level_zero_sys::*;
+use std::ffi::c_void;
+use std::sync::Arc;
+
+/// What a command waits for and what it signals.
+#[derive(Clone, Copy, Default)]
+pub struct Order<'a> {
+    pub waits: &'a [ze_event_handle_t],
+    pub signal: Option<&'a Event>,
+}
+
+impl Order<'_> {
+    fn raw(&self) -> (ze_event_handle_t, u32, *const ze_event_handle_t) {
+        let waits = if self.waits.is_empty() { std::ptr::null() } else { self.waits.as_ptr() };
+        (self.signal.map(Event::raw).unwrap_or_default(), self.waits.len() as u32, waits)
+    }
+}
+
+/// A list that submits each command as it is appended.
+///
+/// Every append has the same safety contract: the list, the events, the kernel and the memory that it names stay alive
+/// until the command is done or its device is lost.
+#[derive(Debug)]
+pub struct List {
+    raw: ze_command_list_handle_t,
+    _context: Arc<Context>,
+}
+
+impl List {
+    pub fn new(context: &Arc<Context>, device: Device, ordinal: u32, in_order: bool) -> Result<Self> {
+        let desc = ze_command_queue_desc_t {
+            stype: ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
+            ordinal,
+            flags: if in_order { ZE_COMMAND_QUEUE_FLAG_IN_ORDER } else { 0 },
+            mode: ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS,
+            ..Default::default()
+        };
+        let mut raw = Default::default();
+        // SAFETY: the handles are live; the descriptor and the output are locals.
+        unsafe { call!(zeCommandListCreateImmediate(context.raw, device.0, &desc, &mut raw)) }?;
+        Ok(Self { raw, _context: context.clone() })
+    }
+
+    /// Holds back later commands until the events are signalled or, if there are none, until earlier commands are done.
+    ///
+    /// # Safety
+    /// See [`List`].
+    pub unsafe fn barrier(&mut self, order: Order) -> Result<()> {
+        let (signal, count, waits) = order.raw();
+        // SAFETY: the caller keeps the contract, and `&mut self` keeps other threads out of the list.
+        unsafe { call!(zeCommandListAppendBarrier(self.raw, signal, count, waits)) }
+    }
+
+    /// # Safety
+    /// See [`List`]. The command's offsets lie within the memory at `from` and `to`.
+    pub unsafe fn copy(&mut self, from: *const c_void, to: *mut c_void, command: &Command, order: Order) -> Result<()> {
+        let (signal, count, waits) = order.raw();
+        let (Command::Plain { source, dest, .. } | Command::Region { source, dest, .. }) = *command;
+        let (from, to) = (from.wrapping_byte_add(source as usize), to.wrapping_byte_add(dest as usize));
+        match command {
+            // SAFETY: the caller keeps the contract, and `&mut self` keeps other threads out of the list.
+            Command::Plain { bytes, .. } => unsafe {
+                call!(zeCommandListAppendMemoryCopy(self.raw, to, from, *bytes as usize, signal, count, waits))
+            },
+            Command::Region { extent, source_pitches, dest_pitches, .. } => {
+                let ([from_row, from_slice], [to_row, to_slice]) = (*source_pitches, *dest_pitches);
+                // SAFETY: likewise; the driver copies `extent` before it returns.
+                unsafe {
+                    call!(zeCommandListAppendMemoryCopyRegion(
+                        self.raw, to, extent, to_row, to_slice, from, extent, from_row, from_slice, signal, count,
+                        waits
+                    ))
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// See [`List`]. The kernel is sound with its present arguments on this many work-groups.
+    pub unsafe fn launch(&mut self, kernel: &Kernel, groups: u32, order: Order) -> Result<()> {
+        let (signal, count, waits) = order.raw();
+        let groups = ze_group_count_t { groupCountX: groups, groupCountY: 1, groupCountZ: 1 };
+        // SAFETY: the caller keeps the contract, and `&mut self` keeps other threads out of the list.
+        unsafe { call!(zeCommandListAppendLaunchKernel(self.raw, kernel.raw, &groups, signal, count, waits)) }
+    }
+}
+
+impl Drop for List {
+    fn drop(&mut self) {
+        // SAFETY: by the appends' contract, no command is left on it.
+        log_if_leaked(unsafe { call!(zeCommandListDestroy(self.raw)) });
+    }
+}

@@ -1,0 +1,48 @@
+//! The process's one loader.
+
+use super::{Cause, process};
+use level_zero_sys::{Api, LoadError, ZE_RESULT_SUCCESS, name_to_string, zel_component_version_t};
+use once_cell::sync::OnceCell;
+use std::ffi::OsStr;
+
+/// Never closed: drivers start threads that outlive any of our handles.
+static API: OnceCell<Api> = OnceCell::new();
+
+/// Opens the loader, unless one is open. A failure is not remembered.
+pub fn open(library: &OsStr) -> Result<(), LoadError> {
+    API.get_or_try_init(|| {
+        // SAFETY: the name is the loader's standard one, or the user set it to a loader.
+        let api = unsafe { Api::open(library) }?;
+        process::watch_for_fork();
+        Ok(api)
+    })
+    .map(drop)
+}
+
+/// The loader's functions, while they may be called.
+pub(super) fn api() -> Result<&'static Api, Cause> {
+    if process::is_forked_child() {
+        return Err(Cause::Forked);
+    }
+    let api = API.get().filter(|_| !process::is_finalized()).ok_or(Cause::TornDown)?;
+    // SAFETY: the function has no arguments and is meant to be called at any point of the process's exit.
+    match api.zelCheckIsLoaderInTearDown.is_some_and(|in_teardown| unsafe { in_teardown() }) {
+        true => Err(Cause::TornDown),
+        false => Ok(api),
+    }
+}
+
+/// The loader's own version, if it tells. Valid once drivers have been listed.
+pub fn version() -> Option<String> {
+    let get_versions = api().ok()?.zelLoaderGetVersions?;
+    let blank = zel_component_version_t { component_name: [0; 64], spec_version: 0, component_lib_version: [0; 3] };
+    let mut count = 0;
+    // SAFETY: a null array asks for the count alone.
+    (unsafe { get_versions(&mut count, std::ptr::null_mut()) } == ZE_RESULT_SUCCESS).then_some(())?;
+    let mut components = vec![blank; count];
+    // SAFETY: the array holds `count` entries.
+    (unsafe { get_versions(&mut count, components.as_mut_ptr()) } == ZE_RESULT_SUCCESS).then_some(())?;
+    let loader = components.iter().find(|component| name_to_string(&component.component_name) == "loader")?;
+    let [major, minor, patch] = loader.component_lib_version;
+    Some(format!("{major}.{minor}.{patch}"))
+}

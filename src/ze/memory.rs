@@ -1,0 +1,105 @@
+//! Driver allocations, and what the driver knows of a pointer.
+
+use super::{Context, Device, Result, log_if_leaked};
+use level_zero_sys::*;
+use std::ffi::c_void;
+use std::ops::Range;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+/// Where a pointer leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Residence {
+    /// Not to an allocation of this context's driver.
+    Unknown,
+    /// Pinned or shared memory, which every device of the driver reaches.
+    Host,
+    Device(ze_device_handle_t),
+}
+
+impl Context {
+    pub fn residence(&self, pointer: *const c_void) -> Result<Residence> {
+        let stype = ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES;
+        let mut properties = ze_memory_allocation_properties_t { stype, ..Default::default() };
+        let mut device = Default::default();
+        // SAFETY: the context is live, the outputs are locals, and the driver only looks the pointer up.
+        unsafe { call!(zeMemGetAllocProperties(self.raw, pointer, &mut properties, &mut device)) }?;
+        Ok(match properties.r#type {
+            ZE_MEMORY_TYPE_DEVICE => Residence::Device(device),
+            ZE_MEMORY_TYPE_HOST | ZE_MEMORY_TYPE_SHARED => Residence::Host,
+            _ => Residence::Unknown,
+        })
+    }
+
+    /// The addresses of the driver allocation that holds `pointer`.
+    pub fn allocation_around(&self, pointer: *const c_void) -> Result<Range<u64>> {
+        let (mut base, mut size) = (null_mut(), 0);
+        // SAFETY: the context is live, the outputs are locals, and the driver only looks the pointer up.
+        unsafe { call!(zeMemGetAddressRange(self.raw, pointer, &mut base, &mut size)) }?;
+        Ok(base as u64..base as u64 + size as u64)
+    }
+}
+
+/// Device or pinned host memory.
+#[derive(Debug)]
+pub struct Allocation {
+    pointer: *mut c_void,
+    context: Arc<Context>,
+}
+
+// SAFETY: the type never dereferences the pointer, and any thread may free it.
+unsafe impl Send for Allocation {}
+// SAFETY: shared references only read the fields.
+unsafe impl Sync for Allocation {}
+
+impl Allocation {
+    pub fn host(context: &Arc<Context>, size: usize, alignment: usize) -> Result<Self> {
+        let mut relaxed = relaxed_limit();
+        let desc = ze_host_mem_alloc_desc_t {
+            stype: ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC,
+            pNext: chain_if_large(size, &mut relaxed),
+            flags: 0,
+        };
+        let mut pointer = null_mut();
+        // SAFETY: the context is live; the descriptors and the output are locals.
+        unsafe { call!(zeMemAllocHost(context.raw, &desc, size, alignment, &mut pointer)) }?;
+        Ok(Self { pointer, context: context.clone() })
+    }
+
+    pub fn device(context: &Arc<Context>, device: Device, size: usize, alignment: usize) -> Result<Self> {
+        let mut relaxed = relaxed_limit();
+        let desc = ze_device_mem_alloc_desc_t {
+            stype: ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC,
+            pNext: chain_if_large(size, &mut relaxed),
+            ..Default::default()
+        };
+        let mut pointer = null_mut();
+        // SAFETY: the handles are live; the descriptors and the output are locals.
+        unsafe { call!(zeMemAllocDevice(context.raw, &desc, size, alignment, device.0, &mut pointer)) }?;
+        Ok(Self { pointer, context: context.clone() })
+    }
+
+    pub fn pointer(&self) -> *mut c_void {
+        self.pointer
+    }
+}
+
+fn relaxed_limit() -> ze_relaxed_allocation_limits_exp_desc_t {
+    ze_relaxed_allocation_limits_exp_desc_t {
+        stype: ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC,
+        pNext: null_mut(),
+        flags: ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE,
+    }
+}
+
+/// Intel's driver refuses more than `maxMemAllocSize`, under 4 GiB on an Arc, unless the limit is lifted.
+fn chain_if_large(size: usize, relaxed: &mut ze_relaxed_allocation_limits_exp_desc_t) -> *mut c_void {
+    if size > 1 << 30 { std::ptr::from_mut(relaxed).cast() } else { null_mut() }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: we allocated it in this context, and whoever appends a command keeps its memory (see `List`).
+        log_if_leaked(unsafe { call!(zeMemFree(self.context.raw, self.pointer)) });
+    }
+}
