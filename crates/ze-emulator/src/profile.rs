@@ -1,0 +1,97 @@
+//! The hardware and drivers that can be imitated.
+
+use level_zero_sys::*;
+
+const COMPUTE: u32 = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY;
+const COPY: u32 = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Profile {
+    pub key: &'static str,
+    pub name: &'static str,
+    pub device_type: u32,
+    pub device_id: u32,
+    pub ip_version: u32,
+    pub integrated: bool,
+    pub tiles: usize,
+    /// Per tile.
+    pub memory: u64,
+    pub max_allocation: u64,
+    pub ticks_per_second: u64,
+    pub tick_bits: u32,
+    /// Flags and number of queues.
+    pub groups: &'static [(u32, u32)],
+    /// The bytes of a row that one blit gets right.
+    pub blit_width: usize,
+    /// An old driver accepts the in-order flag and ignores it.
+    pub old_driver: bool,
+}
+
+pub const ARC_A770: Profile = Profile {
+    key: "arc-a770",
+    name: "Intel(R) Arc(TM) A770 Graphics (emulated)",
+    device_type: ZE_DEVICE_TYPE_GPU,
+    device_id: 0x56a0,
+    ip_version: 0x030d_c008,
+    integrated: false,
+    tiles: 1,
+    memory: 16 << 30,
+    max_allocation: (4 << 30) - 8192,
+    ticks_per_second: 1_000_000_000 / 52,
+    tick_bits: 32,
+    groups: &[(COMPUTE, 1), (COPY, 1)],
+    blit_width: 16 << 10,
+    old_driver: false,
+};
+
+const ARC_B580: Profile = Profile {
+    key: "arc-b580",
+    name: "Intel(R) Arc(TM) B580 Graphics (emulated)",
+    device_id: 0xe20b,
+    ip_version: 0x0500_4000,
+    memory: 12 << 30,
+    max_allocation: 11 << 30,
+    tick_bits: 64,
+    blit_width: usize::MAX,
+    ..ARC_A770
+};
+
+const MAX_1550: Profile = Profile {
+    key: "max-1550",
+    name: "Intel(R) Data Center GPU Max 1550 (emulated)",
+    device_id: 0x0bd5,
+    ip_version: 0x030f_0007,
+    tiles: 2,
+    memory: 64 << 30,
+    max_allocation: 60 << 30,
+    ticks_per_second: 1_000_000_000 / 80,
+    groups: &[(COMPUTE, 1), (COPY, 1), (COPY, 7)],
+    blit_width: usize::MAX,
+    ..ARC_A770
+};
+
+const OLD_DRIVER: Profile = Profile { key: "old-driver", old_driver: true, ..ARC_A770 };
+
+pub const INTEGRATED: Profile = Profile {
+    name: "Intel(R) Iris(R) Xe Graphics (emulated)",
+    device_id: 0x9a49,
+    ip_version: 0x0300_0000,
+    integrated: true,
+    groups: &[(COMPUTE, 1)],
+    ..ARC_A770
+};
+
+pub const NPU: Profile =
+    Profile { name: "Intel(R) AI Boost (emulated)", device_type: ZE_DEVICE_TYPE_VPU, device_id: 0x7d1d, ..INTEGRATED };
+
+pub const PROFILES: [Profile; 4] = [ARC_A770, ARC_B580, MAX_1550, OLD_DRIVER];
+
+impl Profile {
+    pub fn api_version(&self) -> u32 {
+        api_version(1, if self.old_driver { 3 } else { 10 })
+    }
+
+    pub fn driver_version(&self) -> u32 {
+        if self.old_driver { driver_version(1, 3, 24595) } else { driver_version(1, 6, 35000) }
+    }
+}

@@ -1,0 +1,250 @@
+//! Runs commands on the emulator's own threads, in a seeded random choice among the orders that are allowed.
+
+use crate::command::{Command, Queued, Work};
+use crate::entry::{Outcome, misuse};
+use crate::faults::{Loss, PeerFault};
+use crate::machine::{self, Device};
+use crate::state::{self, Guard, State};
+use crate::{report, transfer};
+use level_zero_sys::*;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, LazyLock, Once, PoisonError};
+use std::time::{Duration, Instant};
+
+const WORKERS: u64 = 3;
+
+/// How far ahead in its stream a command may be picked.
+const WINDOW: usize = 16;
+
+/// One command in this many dawdles, for up to `MAX_DELAY_US`, so that others can overtake it.
+const DELAY_ONE_IN: u32 = 16;
+const MAX_DELAY_US: u64 = 100;
+
+static WORK: Condvar = Condvar::new();
+static PROGRESS: Condvar = Condvar::new();
+
+pub fn wake_all() {
+    WORK.notify_all();
+    PROGRESS.notify_all();
+}
+
+/// Waits until `done` says so, or answers "not ready" after the timeout.
+pub fn wait_until(
+    mut state: Guard,
+    timeout_ns: u64,
+    mut done: impl FnMut(&mut State) -> Outcome<bool>,
+) -> Outcome<Guard> {
+    let (start, timeout) = (Instant::now(), Duration::from_nanos(timeout_ns));
+    while !done(&mut state)? {
+        let Some(left) = timeout.checked_sub(start.elapsed()) else {
+            drop(state);
+            // A polling thread must not starve the workers of a small machine.
+            std::thread::yield_now();
+            return Err(ZE_RESULT_NOT_READY.into());
+        };
+        state = PROGRESS.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0;
+    }
+    Ok(state)
+}
+
+pub fn wait_for_stream(state: Guard, stream: usize, device: &Device, timeout_ns: u64) -> Outcome {
+    let idle = |state: &mut State| state.check_loss(device.number).map(|()| !state.streams.contains_key(&stream));
+    wait_until(state, timeout_ns, idle).map(drop)
+}
+
+pub fn submit(state: &mut State, stream: usize, device: &'static Device, command: Command) -> Outcome {
+    static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+    static START: Once = Once::new();
+    let seed = machine::get()?.seed;
+    START.call_once(|| (0..WORKERS).for_each(|worker| spawn_worker(seed.wrapping_mul(WORKERS).wrapping_add(worker))));
+
+    state.check_loss(device.number)?;
+    let awaited =
+        command.waits.iter().map(|&event| Ok(state.events.get(event)?.signalled.clone())).collect::<Outcome<_>>()?;
+    let signal = command.signal.map(|event| promise_signal(state, event, device)).transpose()?;
+    if state.faults.lost.contains_key(&device.number) {
+        return Ok(());
+    }
+    command.waits.iter().chain(&command.signal).chain(&command.uses).for_each(|&key| state.hold(key));
+    let queued = Queued { id: NEXT_ID.fetch_add(1, Relaxed), command, device, awaited, signal, running: false };
+    state.streams.entry(stream).or_default().push_back(queued);
+    WORK.notify_one();
+    Ok(())
+}
+
+fn promise_signal(state: &mut State, handle: usize, device: &Device) -> Outcome<Arc<AtomicBool>> {
+    // A reset that is still queued makes a second signal legal.
+    let may_be_reset = state.uses.contains_key(&handle);
+    let event = state.events.get(handle)?;
+    if event.counter_based {
+        event.signalled = Arc::default();
+    } else if event.signalled.load(Relaxed) && !may_be_reset {
+        return Err(misuse(
+            ZE_RESULT_ERROR_INVALID_SYNCHRONIZATION_OBJECT,
+            "the event to signal was not reset after its last use",
+        ));
+    }
+    event.signaller = Some(device.number);
+    Ok(event.signalled.clone())
+}
+
+/// Drops the device's commands without signalling anything, once those that are running have ended.
+pub fn lose_device(state: &mut State, number: usize, loss: Loss) {
+    state.faults.lost.insert(number, loss);
+    for (handle, stream) in std::mem::take(&mut state.streams) {
+        for queued in stream {
+            if queued.device.number != number || queued.running {
+                state.streams.entry(handle).or_default().push_back(queued);
+            } else {
+                release(state, &queued.command);
+            }
+        }
+    }
+}
+
+/// Whether the device is lost and has stopped. A caller who is told so may destroy all that its commands used.
+pub fn is_dead(state: &State, number: usize) -> bool {
+    state.faults.lost.contains_key(&number)
+        && !state.streams.values().flatten().any(|queued| queued.device.number == number)
+}
+
+fn release(state: &mut State, command: &Command) {
+    command.waits.iter().chain(&command.signal).chain(&command.uses).for_each(|&key| state.release(key));
+}
+
+/// The device's clock.
+pub fn ticks(device: &Device) -> u64 {
+    static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+    (EPOCH.elapsed().as_nanos() * u128::from(device.profile.ticks_per_second) / 1_000_000_000) as u64 + 1
+}
+
+fn spawn_worker(seed: u64) {
+    let work = move || {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut state = state::get();
+        loop {
+            state = match pick(&state, &mut random) {
+                Some((stream, index)) => run(state, stream, index, &mut random),
+                None => WORK.wait(state).unwrap_or_else(PoisonError::into_inner),
+            };
+        }
+    };
+    if let Err(error) = std::thread::Builder::new().name("ze-emulator".into()).spawn(work) {
+        report::complain(format_args!("a worker thread cannot start: {error}"));
+    }
+}
+
+/// A stream and the index of a command in it that may start now.
+fn pick(state: &State, random: &mut fastrand::Rng) -> Option<(usize, usize)> {
+    // Newest first means nothing unless each command ends before the next is picked.
+    if state.faults.newest_first && state.streams.values().flatten().any(|queued| queued.running) {
+        return None;
+    }
+    let (mut chosen, mut candidates) = (None, 0);
+    for (&handle, stream) in &state.streams {
+        for (index, queued) in stream.iter().enumerate().take(WINDOW) {
+            let held = state.faults.stalled.contains(&queued.device.number)
+                || (matches!(queued.command.work, Work::Hang) && state.faults.peer == Some(PeerFault::Hang));
+            let in_turn = index == 0 || !queued.command.follows_all;
+            if !queued.running && !held && in_turn && queued.awaited.iter().all(|flag| flag.load(Relaxed)) {
+                candidates += 1;
+                if state.faults.newest_first || random.u32(..candidates) == 0 {
+                    chosen = Some((handle, index));
+                }
+            }
+            if queued.command.blocks_later {
+                break;
+            }
+        }
+    }
+    if candidates > 1 {
+        WORK.notify_one();
+    }
+    chosen
+}
+
+fn run(mut state: Guard, stream: usize, index: usize, random: &mut fastrand::Rng) -> Guard {
+    let queued = &mut state.streams.get_mut(&stream).expect("it was just picked")[index];
+    queued.running = true;
+    let (id, device, mut work) = (queued.id, queued.device, std::mem::take(&mut queued.command.work));
+    for event in std::mem::take(&mut queued.command.waits) {
+        state.release(event);
+    }
+    match &mut state.faults.lose_after {
+        Some(0) => (state.faults.lose_after, work) = (None, Work::LoseDevice),
+        Some(left) => *left -= 1,
+        None => {}
+    }
+    let hold_back =
+        state.faults.late_host_writes && matches!(&work, Work::Transfer(transfer) if transfer.device_to_host);
+    if !hold_back && !matches!(work, Work::Nothing) {
+        // The device itself sees its own writes.
+        transfer::flush(&mut state, device.number);
+    }
+    drop(state);
+
+    if random.u32(..DELAY_ONE_IN) == 0 {
+        std::thread::sleep(Duration::from_micros(random.u64(..MAX_DELAY_US)));
+    }
+    let start = ticks(device);
+    let held_back = perform(&work, device, hold_back);
+    let end = ticks(device).max(start + 1);
+
+    let mut state = state::get();
+    state.unflushed.extend(held_back.into_iter().map(|(address, bytes)| (device.number, address, bytes)));
+    let commands = state.streams.get_mut(&stream).expect("a running command keeps its stream");
+    let queued = commands.iter().position(|queued| queued.id == id).and_then(|index| commands.remove(index));
+    if commands.is_empty() {
+        state.streams.remove(&stream);
+    }
+    finish(&mut state, queued.expect("only its worker removes a running command"), work, [start, end]);
+    PROGRESS.notify_all();
+    state
+}
+
+/// Does what needs no lock. Returns the writes that were held back.
+fn perform(work: &Work, device: &Device, hold_back: bool) -> Vec<(usize, Vec<u8>)> {
+    // SAFETY: each address range was checked when the command was appended, and its allocation cannot be freed while the
+    // command is queued. Ordinary host memory is the caller's promise.
+    unsafe {
+        match work {
+            Work::Transfer(transfer) if hold_back => return transfer.read(),
+            Work::Transfer(transfer) => transfer.run(),
+            Work::Fill { dest, size, pattern } => transfer::fill(*dest, *size, pattern),
+            Work::WriteClock(dest) => (*dest as *mut u64).write_unaligned(ticks(device)),
+            Work::Launch(launch) => launch.run().unwrap_or_else(|error| report::complain(format_args!("{error}"))),
+            _ => {}
+        }
+    }
+    Vec::new()
+}
+
+fn finish(state: &mut State, queued: Queued, work: Work, mut times: [u64; 2]) {
+    release(state, &queued.command);
+    let device = queued.device;
+    match work {
+        _ if state.faults.lost.contains_key(&device.number) => return,
+        Work::LoseDevice => return lose_device(state, device.number, Loss::Silent),
+        Work::ResetEvent(event) => {
+            state.events.get(event).into_iter().for_each(|event| event.signalled.store(false, Relaxed))
+        }
+        Work::SignalFence(flag) => {
+            transfer::flush(state, device.number);
+            flag.store(true, Relaxed);
+        }
+        _ => {}
+    }
+    let Some((flag, Ok(event))) = queued.signal.zip(queued.command.signal.map(|event| state.events.get(event))) else {
+        return;
+    };
+    if let Some((next, step)) = state.faults.clock.as_mut().filter(|_| event.timestamps) {
+        times = [*next, next.wrapping_add(*step)];
+        *next = times[1].wrapping_add(*step);
+    }
+    let [start, end] = times.map(|time| time & (u64::MAX >> (64 - device.profile.tick_bits)));
+    event.ticks = ze_kernel_timestamp_data_t { kernelStart: start, kernelEnd: end };
+    if event.host_scope {
+        transfer::flush(state, device.number);
+    }
+    flag.store(true, Relaxed);
+}
