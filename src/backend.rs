@@ -85,7 +85,7 @@ impl Backend {
         let settings = config.settings.clone().map_or_else(Settings::from_env, Ok)?;
         let options = stream_options(config, &settings)?;
         let devices = with_contexts(find(&settings)?)?;
-        let parking = Parking::default();
+        let parking = Parking::new(settings.timeout);
 
         let mut rig = Rig::new(&devices, &options, &parking);
         let modules: Vec<_> = devices

@@ -117,10 +117,8 @@ impl<'a> Rig<'a> {
     }
 
     fn close(&mut self, device: usize) {
-        if let Some(mut station) = self.stations[device].take() {
-            // Every copy has had its time already.
-            station.stream.stop_waiting();
-            self.parking.close(station.stream);
+        if let Some(station) = self.stations[device].take() {
+            self.parking.close_now(station.stream);
         }
     }
 

@@ -93,11 +93,6 @@ impl Stream {
         self.kernel.is_some()
     }
 
-    /// Makes closing give up at once on whatever is pending.
-    pub fn stop_waiting(&mut self) {
-        self.options.timeout = Duration::ZERO;
-    }
-
     /// Appends the job as one batch. It waits only after a failure, to see the commands before it end.
     ///
     /// # Safety

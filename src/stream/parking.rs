@@ -3,12 +3,13 @@
 use super::Stream;
 use crate::{ErrorKind, Result, lock, ze};
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Holds the streams that were closed while their device was stuck.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Parking {
     streams: Mutex<Vec<Stream>>,
+    timeout: Duration,
 }
 
 impl Stream {
@@ -26,6 +27,10 @@ impl Stream {
 }
 
 impl Parking {
+    pub fn new(timeout: Duration) -> Self {
+        Self { streams: Mutex::default(), timeout }
+    }
+
     /// Destroys the stream once it is idle, or parks it if it stops making progress.
     pub fn close(&self, mut stream: Stream) {
         if ze::process::is_forked_child() {
@@ -34,13 +39,8 @@ impl Parking {
         // A stuck device has cost one timeout already, and must not cost another for each of its lanes.
         let device = stream.pending.device.index;
         let stuck = lock(&self.streams).iter().any(|parked| parked.pending.device.index == device);
-        let patience = if stuck { Duration::ZERO } else { stream.options.timeout };
-        // One more try, lest a passing failure of a query leak the list.
-        let drained = stream.drain(patience).or_else(|error| match error.kind() {
-            ErrorKind::Timeout => Err(error),
-            _ => stream.drain(patience),
-        });
-        if let Err(error) = drained {
+        let patience = if stuck { Duration::ZERO } else { self.timeout };
+        if let Err(error) = stream.drain(patience) {
             if error.kind() != ErrorKind::TornDown {
                 log::warn!(
                     "a lane was closed with copies pending, and keeps its driver objects until they end: {error}"
@@ -50,17 +50,25 @@ impl Parking {
         }
     }
 
-    /// Destroys the parked streams that have become idle. It never waits.
+    /// Like [`Self::close`], for a stream that has had its time already.
+    pub fn close_now(&self, mut stream: Stream) {
+        if stream.drain(Duration::ZERO).is_err() {
+            lock(&self.streams).push(stream);
+        }
+    }
+
+    /// Destroys the parked streams that have become idle. It never waits, so it appends nothing.
     pub fn sweep(&self) {
         if let Ok(mut streams) = self.streams.try_lock() {
             streams.retain_mut(|stream| stream.unfenced.is_some() || stream.drain(Duration::ZERO).is_err());
         }
     }
 
-    /// Makes a last attempt on the parked streams, and leaks the rest. Returns whether there were none to leak.
+    /// Gives the parked streams one more timeout between them, and leaks what is still stuck then. Returns whether
+    /// there was nothing to leak.
     pub fn clear(&mut self) -> bool {
-        let mut streams = std::mem::take(&mut *lock(&self.streams));
-        streams.retain_mut(|stream| stream.drain(Duration::ZERO).is_err());
+        let (mut streams, start) = (std::mem::take(&mut *lock(&self.streams)), Instant::now());
+        streams.retain_mut(|stream| stream.drain(self.timeout.saturating_sub(start.elapsed())).is_err());
         let idle = streams.is_empty();
         streams.into_iter().for_each(std::mem::forget);
         idle
@@ -69,6 +77,9 @@ impl Parking {
 
 impl Drop for Parking {
     fn drop(&mut self) {
+        if ze::process::is_forked_child() {
+            std::mem::forget(std::mem::take(&mut self.streams));
+        }
         self.clear();
     }
 }

@@ -1,7 +1,7 @@
 //! Two functions with which a test steers the emulator and looks inside it. Find them with `dlsym`.
 #![allow(non_snake_case)]
 
-use crate::entry::GATE;
+use crate::entry::{GATE, matches};
 use crate::{faults, lock, pointers, report, state};
 use std::ffi::c_char;
 
@@ -15,8 +15,8 @@ pub unsafe extern "C" fn zeEmulatorInject(list: *const c_char) -> bool {
     faults::apply(&unsafe { pointers::string(list) }).inspect_err(|error| report::say(format_args!("{error}"))).is_ok()
 }
 
-/// A figure by name: `reports`, `objects`, `queued`, or the sum of the counts whose names match a pattern with at
-/// most one `*`, such as `zeCommandListAppend*`.
+/// A figure by name: `reports`, `objects`, `queued`, `host-bytes`, or the sum of the counts whose names match a
+/// pattern such as `zeCommandListAppend*`.
 ///
 /// # Safety
 /// `name` is NUL-terminated.
@@ -27,13 +27,11 @@ pub unsafe extern "C" fn zeEmulatorCount(name: *const c_char) -> u64 {
         "reports" => report::reports(),
         "objects" => state::get().live_objects().iter().map(|(_, count)| *count as u64).sum(),
         "queued" => state::get().streams.values().map(|stream| stream.len() as u64).sum(),
-        pattern => {
-            let matches = |name: &str| {
-                pattern
-                    .split_once('*')
-                    .map_or(name == pattern, |(head, tail)| name.starts_with(head) && name.ends_with(tail))
-            };
-            lock(&GATE).counts.iter().filter(|(name, _)| matches(name)).map(|(_, count)| count).sum()
+        "host-bytes" => {
+            let state = state::get();
+            let pinned = state.allocations.values().filter(|allocation| allocation.device.is_none());
+            pinned.map(|allocation| allocation.mapping.bytes.len() as u64).sum()
         }
+        pattern => lock(&GATE).counts.iter().filter(|(name, _)| matches(pattern, name)).map(|(_, count)| count).sum(),
     }
 }

@@ -28,7 +28,7 @@ impl From<ze_result_t> for Refusal {
 /// A failure that is waiting for its call.
 #[derive(Debug)]
 pub struct Injection {
-    /// Only calls of this name count. Otherwise all do but those that release something.
+    /// Only calls that match this pattern count. Otherwise all do but those that release something.
     pub only: Option<String>,
     /// The calls that still succeed.
     pub skip: u64,
@@ -49,6 +49,11 @@ pub fn count(what: &'static str) {
     *lock(&GATE).counts.entry(what).or_default() += 1;
 }
 
+/// Whether a name fits a pattern with at most one `*`.
+pub fn matches(pattern: &str, name: &str) -> bool {
+    pattern.split_once('*').map_or(name == pattern, |(head, tail)| name.starts_with(head) && name.ends_with(tail))
+}
+
 impl Gate {
     fn admit(&mut self, call: &'static str) -> Outcome {
         *self.counts.entry(call).or_default() += 1;
@@ -56,7 +61,11 @@ impl Gate {
             return Err(ZE_RESULT_ERROR_UNINITIALIZED.into());
         }
         let releases = || call.ends_with("Destroy") || call.starts_with("zeMemFree");
-        match self.injection.as_mut().filter(|due| due.only.as_ref().map_or_else(|| !releases(), |only| only == call)) {
+        match self
+            .injection
+            .as_mut()
+            .filter(|due| due.only.as_ref().map_or_else(|| !releases(), |only| matches(only, call)))
+        {
             None => Ok(()),
             Some(Injection { skip: skip @ 1.., .. }) => {
                 *skip -= 1;

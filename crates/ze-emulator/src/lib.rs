@@ -7,8 +7,11 @@
 mod api;
 mod command;
 mod control;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod entry;
 mod faults;
+mod functions;
 mod kernels;
 mod machine;
 mod mapping;

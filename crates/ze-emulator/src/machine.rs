@@ -86,6 +86,17 @@ impl Machine {
         let count = setting("ZE_EMULATOR_DEVICES", 2, &format!("0 to {MAX_DEVICES}"), |count| {
             count.parse().ok().filter(|&count| count <= MAX_DEVICES)
         })?;
+        let engines = if cfg!(feature = "cuda") {
+            "software or cuda"
+        } else {
+            "software; cuda needs the cargo feature of that name"
+        };
+        let on_cuda = setting("ZE_EMULATOR_ENGINE", false, engines, |engine| match engine {
+            "software" => Some(false),
+            "cuda" => cfg!(feature = "cuda").then_some(true),
+            _ => None,
+        })?;
+        let count = if on_cuda { 1 } else { count };
         let mut machine = Self {
             profile,
             drivers: if mixed { 3 } else { 1 },

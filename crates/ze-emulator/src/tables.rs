@@ -18,8 +18,11 @@ macro_rules! tables {
                     return ZE_RESULT_ERROR_INVALID_NULL_POINTER;
                 }
                 $(if version >= api_version(1, 0 $(+ $minor)?) {
+                    let function = $function as *const ();
+                    #[cfg(feature = "cuda")]
+                    let function = crate::cuda::replacement(stringify!($function)).unwrap_or(function);
                     // SAFETY: the loader passes the table of its version, which has this entry.
-                    unsafe { table.add($index).write($function as *const ()) };
+                    unsafe { table.add($index).write(function) };
                 })*
                 ZE_RESULT_SUCCESS
             }

@@ -1,6 +1,6 @@
 //! What devices say about themselves.
 
-use crate::entry::enter;
+use crate::entry::{Outcome, enter};
 use crate::machine::{self, Device};
 use crate::pointers::{Out, extension, name};
 use crate::{scheduler, state, transfer};
@@ -18,11 +18,7 @@ pub fn queue_groups(state: &state::State, device: &Device) -> Vec<(u32, u32)> {
     groups
 }
 
-fn list_devices(
-    count: Out<u32>,
-    devices: Out<ze_device_handle_t>,
-    wanted: impl Fn(&Device) -> bool,
-) -> crate::entry::Outcome {
+fn list_devices(count: Out<u32>, devices: Out<ze_device_handle_t>, wanted: impl Fn(&Device) -> bool) -> Outcome {
     let found: Vec<_> = machine::get()?.devices.iter().filter(|device| wanted(device)).collect();
     devices.list(&count, &found, |slot, device| *slot = device.handle)
 }
@@ -67,46 +63,44 @@ pub extern "C" fn zeDeviceGetProperties(
     device: ze_device_handle_t,
     properties: Out<ze_device_properties_t>,
 ) -> ze_result_t {
-    enter("zeDeviceGetProperties", || {
-        let Device { profile, number, tile, .. } = machine::device(device)?;
-        let mut uuid = *b"emulated-gpu\0\0\0\0";
-        (uuid[14], uuid[15]) = (*number as u8, tile.map_or(0, |tile| tile as u8 + 1));
-        properties.update(|properties| {
-            let in_hertz = properties.stype == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2;
-            *properties = ze_device_properties_t {
-                r#type: profile.device_type,
-                vendorId: 0x8086,
-                deviceId: profile.device_id,
-                flags: if profile.integrated { ZE_DEVICE_PROPERTY_FLAG_INTEGRATED } else { 0 }
-                    | tile.map_or(0, |_| ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE),
-                subdeviceId: tile.unwrap_or(0) as u32,
-                coreClockRate: 2400,
-                maxMemAllocSize: profile.max_allocation,
-                maxHardwareContexts: 65536,
-                maxCommandQueuePriority: 0,
-                numThreadsPerEU: 8,
-                physicalEUSimdWidth: 8,
-                numEUsPerSubslice: 16,
-                numSubslicesPerSlice: 4,
-                numSlices: 8,
-                timerResolution: if in_hertz {
-                    profile.ticks_per_second
-                } else {
-                    1_000_000_000 / profile.ticks_per_second
-                },
-                timestampValidBits: 64,
-                kernelTimestampValidBits: profile.tick_bits,
-                uuid,
-                name: name(profile.name),
-                ..*properties
-            };
-            // SAFETY: the caller built the chain, and the type is the tag's.
-            if let Some(ip) = unsafe {
-                extension::<ze_device_ip_version_ext_t>(properties.pNext, ZE_STRUCTURE_TYPE_DEVICE_IP_VERSION_EXT)
-            } {
-                ip.ipVersion = profile.ip_version;
-            }
-        })
+    enter("zeDeviceGetProperties", || describe(device, &properties))
+}
+
+pub fn describe(device: ze_device_handle_t, properties: &Out<ze_device_properties_t>) -> Outcome {
+    let Device { profile, number, tile, .. } = machine::device(device)?;
+    let mut uuid = *b"emulated-gpu\0\0\0\0";
+    (uuid[14], uuid[15]) = (*number as u8, tile.map_or(0, |tile| tile as u8 + 1));
+    properties.update(|properties| {
+        let in_hertz = properties.stype == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2;
+        *properties = ze_device_properties_t {
+            r#type: profile.device_type,
+            vendorId: 0x8086,
+            deviceId: profile.device_id,
+            flags: if profile.integrated { ZE_DEVICE_PROPERTY_FLAG_INTEGRATED } else { 0 }
+                | tile.map_or(0, |_| ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE),
+            subdeviceId: tile.unwrap_or(0) as u32,
+            coreClockRate: 2400,
+            maxMemAllocSize: profile.max_allocation,
+            maxHardwareContexts: 65536,
+            maxCommandQueuePriority: 0,
+            numThreadsPerEU: 8,
+            physicalEUSimdWidth: 8,
+            numEUsPerSubslice: 16,
+            numSubslicesPerSlice: 4,
+            numSlices: 8,
+            timerResolution: if in_hertz { profile.ticks_per_second } else { 1_000_000_000 / profile.ticks_per_second },
+            timestampValidBits: 64,
+            kernelTimestampValidBits: profile.tick_bits,
+            uuid,
+            name: name(profile.name),
+            ..*properties
+        };
+        // SAFETY: the caller built the chain, and the type is the tag's.
+        if let Some(ip) = unsafe {
+            extension::<ze_device_ip_version_ext_t>(properties.pNext, ZE_STRUCTURE_TYPE_DEVICE_IP_VERSION_EXT)
+        } {
+            ip.ipVersion = profile.ip_version;
+        }
     })
 }
 
@@ -204,7 +198,7 @@ pub extern "C" fn zeDeviceGetImageProperties(device: ze_device_handle_t, _proper
     enter("zeDeviceGetImageProperties", || machine::device(device).map(drop))
 }
 
-fn reaches(device: ze_device_handle_t, peer: ze_device_handle_t) -> crate::entry::Outcome<bool> {
+fn reaches(device: ze_device_handle_t, peer: ze_device_handle_t) -> Outcome<bool> {
     let (device, peer) = (machine::device(device)?, machine::device(peer)?);
     state::same_driver(device.driver, peer.driver, "the devices")?;
     transfer::can_access(&state::get(), device, peer)

@@ -1,6 +1,7 @@
 //! The little of OpenCL that running SPIR-V on the CPU takes, opened at run time.
 
 use super::{Argument, Source};
+use crate::functions::functions;
 use crate::{lock, scheduler, state, variable};
 use level_zero_sys::name_to_string;
 use std::collections::HashMap;
@@ -17,23 +18,7 @@ const CL_PROGRAM_BUILD_LOG: u32 = 0x1183;
 /// How long an exiting process lets its commands finish before the runtime's own exit handlers run.
 const EXIT_GRACE_NS: u64 = 1_000_000_000;
 
-macro_rules! functions {
-    ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {
-        #[allow(non_snake_case)]
-        struct Functions { $($name: unsafe extern "C" fn($($argument),*) -> $result,)* }
-
-        impl Functions {
-            /// # Safety
-            /// The library is an OpenCL one, and is never closed.
-            unsafe fn find(library: &libloading::Library) -> Result<Self, libloading::Error> {
-                // SAFETY: the caller's promise; the signatures are those of `cl.h`.
-                unsafe { Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* }) }
-            }
-        }
-    };
-}
-
-functions! {
+functions! { Functions:
     clGetPlatformIDs(u32, *mut Handle, *mut u32) -> i32;
     clGetDeviceIDs(Handle, u64, u32, *mut Handle, *mut u32) -> i32;
     clGetExtensionFunctionAddressForPlatform(Handle, *const c_char) -> Option<SetPointerArgument>;
@@ -82,10 +67,9 @@ fn runtime() -> Result<&'static Runtime, String> {
 impl Runtime {
     fn open() -> Result<Self, String> {
         let name = variable("ZE_EMULATOR_OPENCL").unwrap_or("libOpenCL.so.1".into());
-        // SAFETY: the name is that of an OpenCL library, which is leaked. Outputs are locals of the stated sizes.
+        // SAFETY: the name is that of an OpenCL library. Outputs are locals of the stated sizes.
         unsafe {
-            let library = Box::leak(Box::new(libloading::Library::new(name).map_err(|error| error.to_string())?));
-            let cl = Functions::find(library).map_err(|error| error.to_string())?;
+            let cl = Functions::open(&name)?;
             let (mut platforms, mut count) = ([0; 16], 0);
             check(
                 "clGetPlatformIDs",

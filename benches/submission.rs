@@ -1,0 +1,179 @@
+//! What a submission costs the host, beside the bare driver calls. It runs on whatever driver is present;
+//! `./dev host-cost` gives it Intel's in capture mode.
+#![allow(
+    clippy::undocumented_unsafe_blocks,
+    reason = "each is a call with live handles, on memory that is never freed"
+)]
+
+use celerity_ze::ffi::*;
+use criterion::Criterion;
+use level_zero_sys::*;
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+use std::time::{Duration, Instant};
+
+const PLANE: cze_box = cze_box { min: [0; 3], max: [1, 4096, 4096] };
+const TILES: u64 = 256;
+
+fn made<T>(create: impl FnOnce(*mut *mut T) -> cze_status) -> *mut T {
+    let mut handle = null_mut();
+    assert_eq!(create(&mut handle), CZE_OK, "{:?}", unsafe { std::ffi::CStr::from_ptr(cze_last_error()) });
+    handle
+}
+
+/// A lane of ours and a bare list, on the same device and memory. Each method returns the time of its submission alone.
+struct Subject {
+    api: Api,
+    lane: *mut cze_lane,
+    list: ze_command_list_handle_t,
+    event: ze_event_handle_t,
+    in_order: bool,
+    memory: [*mut c_void; 2],
+    tiles: Vec<cze_box>,
+}
+
+impl Subject {
+    fn new() -> Self {
+        unsafe {
+            let backend = made(|out| cze_backend_create(null(), out));
+            let api = Api::open(&celerity_ze::Settings::from_env().unwrap().loader).unwrap();
+            let (mut native, mut info): (cze_native_device, cze_device_info) = std::mem::zeroed();
+            info.struct_size = size_of::<cze_device_info>();
+            assert_eq!(
+                cze_backend_native_device(backend, 0, &mut native) | cze_backend_device_info(backend, 0, &mut info),
+                CZE_OK
+            );
+            println!("{}, copy kernel {}", name_to_string(&info.name), if info.copy_kernel { "on" } else { "off" });
+
+            let (context, device) =
+                (ze_context_handle_t(native.context as usize), ze_device_handle_t(native.device as usize));
+            let (mut list, mut pool, mut event) = Default::default();
+            let (stype, mode) = (ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS);
+            let flags = if info.in_order_lists { ZE_COMMAND_QUEUE_FLAG_IN_ORDER } else { 0 };
+            let desc = ze_command_queue_desc_t { stype, flags, mode, ..Default::default() };
+            assert_eq!((api.zeCommandListCreateImmediate)(context, device, &desc, &mut list), 0);
+            let (stype, flags) = (ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, ZE_EVENT_POOL_FLAG_HOST_VISIBLE);
+            let desc = ze_event_pool_desc_t { stype, flags, count: 1, ..Default::default() };
+            assert_eq!((api.zeEventPoolCreate)(context, &desc, 0, null(), &mut pool), 0);
+            let desc = ze_event_desc_t {
+                stype: ZE_STRUCTURE_TYPE_EVENT_DESC,
+                signal: ZE_EVENT_SCOPE_FLAG_HOST,
+                ..Default::default()
+            };
+            assert_eq!((api.zeEventCreate)(pool, &desc, &mut event), 0);
+
+            let tile = |index: u64| [0, index / 16 * 256, index % 16 * 256];
+            Self {
+                api,
+                lane: made(|out| cze_lane_create(backend, 0, out)),
+                list,
+                event,
+                in_order: info.in_order_lists,
+                memory: [(); 2].map(|()| made(|out| cze_alloc_device(backend, 0, 64 << 20, 0, out))),
+                tiles: (0..TILES).map(tile).map(|min| cze_box { min, max: [1, min[1] + 16, min[2] + 16] }).collect(),
+            }
+        }
+    }
+
+    fn ours(&self, boxes: &[cze_box]) -> Duration {
+        let mut copy: cze_copy = unsafe { std::mem::zeroed() };
+        (copy.struct_size, copy.source, copy.dest) = (size_of::<cze_copy>(), self.memory[0], self.memory[1]);
+        (copy.source_layout.allocation, copy.dest_layout.kind) = (PLANE, CZE_LAYOUT_LINEARIZED);
+        (copy.boxes, copy.box_count, copy.element_size) = (boxes.as_ptr(), boxes.len(), 4);
+        let start = Instant::now();
+        let event = made(|out| unsafe { cze_lane_copy(self.lane, &copy, out) });
+        let time = start.elapsed();
+        unsafe {
+            assert_eq!(cze_event_wait(event, u64::MAX), CZE_OK);
+            cze_event_release(event);
+        }
+        time
+    }
+
+    fn bare(&self, append: impl FnOnce() -> ze_result_t) -> Duration {
+        let start = Instant::now();
+        let result = append();
+        let time = start.elapsed();
+        assert_eq!(
+            result
+                | unsafe {
+                    (self.api.zeEventHostSynchronize)(self.event, u64::MAX) | (self.api.zeEventHostReset)(self.event)
+                },
+            0
+        );
+        time
+    }
+
+    fn our_small(&self) -> Duration {
+        self.ours(&[cze_box { min: [0; 3], max: [1, 1, 16] }])
+    }
+
+    fn bare_small(&self) -> Duration {
+        let [source, dest] = self.memory;
+        self.bare(|| unsafe {
+            (self.api.zeCommandListAppendMemoryCopy)(self.list, dest, source, 64, self.event, 0, null())
+        })
+    }
+
+    fn our_tiles(&self) -> Duration {
+        self.ours(&self.tiles)
+    }
+
+    fn bare_tiles(&self) -> Duration {
+        let region = ze_copy_region_t { width: 64, height: 16, depth: 1, ..Default::default() };
+        let append = |(index, tile): (usize, &cze_box)| {
+            let source = self.memory[0].wrapping_byte_add((tile.min[1] * 4096 + tile.min[2]) as usize * 4);
+            let dest = self.memory[1].wrapping_byte_add(index * 1024);
+            let signal = if self.in_order && index + 1 == self.tiles.len() { self.event } else { Default::default() };
+            unsafe {
+                (self.api.zeCommandListAppendMemoryCopyRegion)(
+                    self.list,
+                    dest,
+                    &region,
+                    64,
+                    1024,
+                    source,
+                    &region,
+                    16384,
+                    16384 * 16,
+                    signal,
+                    0,
+                    null(),
+                )
+            }
+        };
+        let close = || {
+            if self.in_order {
+                0
+            } else {
+                unsafe { (self.api.zeCommandListAppendBarrier)(self.list, self.event, 0, null()) }
+            }
+        };
+        self.bare(|| self.tiles.iter().enumerate().map(append).fold(0, |all, result| all | result) | close())
+    }
+}
+
+fn main() {
+    type Submit = fn(&Subject) -> Duration;
+    let pairs: [(&str, Submit, Submit, usize); 2] = [
+        ("64 bytes", Subject::our_small, Subject::bare_small, 20_001),
+        ("256 boxes", Subject::our_tiles, Subject::bare_tiles, 301),
+    ];
+    let (subject, mut criterion) = (Subject::new(), Criterion::default().configure_from_args());
+    for (name, ours, bare, turns) in pairs {
+        for (side, submit) in [("cze", ours), ("bare", bare)] {
+            let id = format!("submission/{name}/{side}");
+            criterion
+                .bench_function(&id, |bencher| bencher.iter_custom(|count| (0..count).map(|_| submit(&subject)).sum()));
+        }
+        // Criterion times one side after the other. For the ratio they take turns, so that drift cancels.
+        let (mut our_times, mut bare_times): (Vec<_>, Vec<_>) =
+            (0..turns).map(|_| (ours(&subject), bare(&subject))).unzip();
+        let [ours, bare] = [&mut our_times, &mut bare_times].map(|times| *times.select_nth_unstable(turns / 2).1);
+        println!(
+            "{name}, taking turns: cze {ours:?}, bare {bare:?}, ratio {:.3}\n",
+            ours.as_secs_f64() / bare.as_secs_f64()
+        );
+    }
+    criterion.final_summary();
+}

@@ -1,0 +1,11 @@
+//! Random copy requests, and the plain triple loop that says what they should do.
+//!
+//! The property tests, the fuzzer and `cze selftest` share it. It takes nothing from the planner that it judges.
+
+mod case;
+mod device;
+mod planner;
+
+pub use case::{Case, first_difference, pattern};
+pub use device::{Place, Side, check_on_device};
+pub use planner::check_planner;

@@ -1,0 +1,95 @@
+//! Carries out a case's plan on the host, as a driver or the kernel would.
+
+use crate::{Case, first_difference};
+use celerity_ze::plan::{Command, Commands, Entry, Launch, Plan, RegionLimits, find_overlap};
+
+/// Copies from a source offset to a destination offset this many bytes.
+type Move<'a> = dyn FnMut(u64, u64, u64) + 'a;
+
+/// Checks the native commands under `limits`, and the kernel's tiles for groups of `2^group_shift`.
+pub fn check_planner(case: &Case, limits: &RegionLimits, group_shift: u32) -> Result<(), String> {
+    let plan = case.request().check().map_err(|error| format!("a valid request was refused: {error}"))?;
+    let (source, before) = case.memory();
+    let mut expected = before.clone();
+    case.triple_loop(&source, &mut expected);
+    if let Some(address) = find_overlap(&plan, [0, source.len() as u64]) {
+        return Err(format!("disjoint boxes were said to overlap at {address}"));
+    }
+
+    let judge = |what: &str, run: &dyn Fn(&mut Move)| {
+        let (mut dest, mut moved) = (before.clone(), 0);
+        run(&mut |from, to, bytes| {
+            dest[to as usize..][..bytes as usize].copy_from_slice(&source[from as usize..][..bytes as usize]);
+            moved += bytes;
+        });
+        first_difference(&dest, &expected).map_err(|wrong| format!("{what}: {wrong}"))?;
+        if moved == plan.shape().bytes {
+            Ok(())
+        } else {
+            Err(format!("{what}: moved {moved} bytes for {}", plan.shape()))
+        }
+    };
+    judge("native commands", &|copy| run_commands(&plan, limits, copy))?;
+
+    let launch = Launch::new(&plan, [0, 0], group_shift);
+    if let Some((table, groups)) = launch.inline() {
+        let entry_of = |group| *table.iter().rfind(|entry| entry.first_group <= group).expect("the first starts at 0");
+        judge("inline table", &|copy| (0..groups).for_each(|group| run_group(&plan, &entry_of(group), group, copy)))?;
+    }
+    let (entries, shift) = launch.table();
+    let table: Vec<Entry> = entries.collect();
+    assert!(table.len() <= launch.table_capacity(), "{} entries overflow the table", table.len());
+    let groups = 0..(table.len() as u32) << shift;
+    judge("table in memory", &|copy| {
+        groups.clone().for_each(|group| run_group(&plan, &table[(group >> shift) as usize], group, copy))
+    })
+}
+
+fn run_commands(plan: &Plan, limits: &RegionLimits, copy: &mut Move) {
+    for command in plan.blocks().flat_map(|block| Commands::new(block, limits)) {
+        match command {
+            Command::Plain { source, dest, bytes } => copy(source, dest, bytes),
+            Command::Region { source, dest, extent, source_pitches, dest_pitches } => {
+                let safe = |[row, slice]: [u32; 2]| {
+                    (extent.width..=limits.row_pitch).contains(&row)
+                        && row * extent.height <= slice
+                        && slice * extent.depth <= limits.span
+                };
+                let in_reach = source <= limits.start[0] && dest <= limits.start[1];
+                assert!(
+                    extent.width <= limits.width && in_reach && safe(source_pitches) && safe(dest_pitches),
+                    "{command:?} breaks {limits:?}"
+                );
+                for (z, y) in (0..extent.depth).flat_map(|z| (0..extent.height).map(move |y| (z, y))) {
+                    let offset = |[row, slice]: [u32; 2]| u64::from(z * slice + y * row);
+                    copy(source + offset(source_pitches), dest + offset(dest_pitches), extent.width.into());
+                }
+            }
+        }
+    }
+}
+
+/// The tile that a work-group covers. How its work-items share the tile is tested with the real SPIR-V.
+fn run_group(plan: &Plan, entry: &Entry, group: u32, copy: &mut Move) {
+    let (tile, [along, down]) = (group - entry.first_group, entry.tiles_along);
+    if tile >= entry.tiles {
+        return;
+    }
+    let at = [tile % along, tile / along % down, tile / along / down];
+    let [xs, ys, zs] = std::array::from_fn(|d| {
+        let corner = u64::from(at[d]) << entry.tile_shift[d];
+        corner..entry.extent[d].min(corner + (1 << entry.tile_shift[d]))
+    });
+    for (z, y) in zs.flat_map(|z| ys.clone().map(move |y| (z, y))) {
+        let starts = [plan.source_span().start, plan.dest_span().start];
+        let [from, to] = std::array::from_fn(|s| {
+            starts[s]
+                + entry.offset[s]
+                + z * entry.slice_pitch[s]
+                + y * entry.row_pitch[s]
+                + (xs.start << entry.unit_shift)
+        });
+        assert_eq!((from | to) % (1 << entry.unit_shift), 0, "the unit is wider than the alignment");
+        copy(from, to, (xs.end - xs.start) << entry.unit_shift);
+    }
+}

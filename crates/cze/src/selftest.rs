@@ -1,0 +1,119 @@
+//! `cze selftest`: random copies on the user's own devices, judged by the triple loop.
+
+use crate::doctor::Examination;
+use crate::progress;
+use celerity_ze::{Backend, Box3, Config, Engine, Lane, Layout, PeerPolicy, Settings, Strategy};
+use copy_check::{Case, Place, check_on_device};
+use std::time::{Duration, Instant};
+
+/// The time for copies in all. It leaves the rest of a minute for starting the backends.
+const BUDGET: Duration = Duration::from_secs(30);
+const CASES_PER_ROUTE: usize = 40;
+
+const SETUPS: [(&str, Option<Strategy>, Engine); 6] = [
+    ("auto", None, Engine::Compute),
+    ("kernel", Some(Strategy::Kernel), Engine::Compute),
+    ("region", Some(Strategy::Region), Engine::Compute),
+    ("rows", Some(Strategy::Rows), Engine::Compute),
+    ("region on the copy engine", Some(Strategy::Region), Engine::Copy),
+    ("rows on the copy engine", Some(Strategy::Rows), Engine::Copy),
+];
+
+/// A direction, the device that runs the copy, and its two places.
+type Route = (&'static str, usize, [Place; 2]);
+
+pub fn run(seed: u64) -> bool {
+    let (start, examination) = (Instant::now(), Examination::new());
+    println!("{examination}");
+    let Some(backend) = examination.backend.as_ref().filter(|_| examination.problems.is_empty()) else {
+        println!("FAILED: no copy could be tried.");
+        return false;
+    };
+    let (routes, mut random) = (routes(backend), fastrand::Rng::with_seed(seed));
+    let (mut lines, mut failures) = (Vec::new(), Vec::new());
+    for (step, (name, strategy, engine)) in SETUPS.into_iter().enumerate() {
+        progress::show(step, SETUPS.len(), name);
+        let mut settings = examination.settings.clone();
+        // The routes hold only the pairs that the examination has accepted.
+        (settings.strategy, settings.engine, settings.peers) = (strategy, engine, PeerPolicy::Force);
+        let (verdict, found) = try_setup(settings, &routes, &mut random)
+            .unwrap_or_else(|error| ("did not start".into(), vec![error.to_string()]));
+        lines.push(format!("  {name:<27}{}{verdict}", if found.is_empty() { "" } else { "FAILED, " }));
+        failures.extend(found.into_iter().map(|failure| format!("  {name}: {failure}")));
+    }
+    progress::clear();
+
+    let mut directions: Vec<_> = routes.iter().map(|route| route.0).collect();
+    directions.dedup();
+    println!("Copies with seed {seed}, {}:\n{}\n", directions.join(", "), lines.join("\n"));
+    if failures.is_empty() {
+        println!("PASSED in {:.1} s.", start.elapsed().as_secs_f64());
+    } else {
+        println!("Failures:\n{}\n\nFAILED. Please paste this whole report into a bug report.", failures.join("\n"));
+    }
+    failures.is_empty()
+}
+
+fn routes(backend: &Backend) -> Vec<Route> {
+    use Place::{Device, Ordinary, Pinned};
+    let devices = || 0..backend.device_count();
+    let mut routes: Vec<Route> = Vec::new();
+    routes.extend(devices().flat_map(|d| [Pinned, Ordinary].map(|host| ("host to device", d, [host, Device(d)]))));
+    routes.extend(devices().flat_map(|d| [Pinned, Ordinary].map(|host| ("device to host", d, [Device(d), host]))));
+    routes.extend(devices().map(|d| ("within a device", d, [Device(d); 2])));
+    for (a, b) in devices().flat_map(|a| devices().map(move |b| (a, b))) {
+        if a != b && backend.are_peers(a, b).unwrap_or(false) {
+            routes.extend([a, b].map(|executor| ("between peers", executor, [Device(a), Device(b)])));
+        }
+    }
+    routes
+}
+
+/// Megabytes, in rows wider than one blit, which the random cases are too small for.
+fn large_case() -> Case {
+    let source_layout = Layout::Strided(Box3::sized([5, 20, 6000]));
+    Case {
+        source_layout,
+        dest_layout: Layout::Linearized(16),
+        boxes: vec![Box3::at([1, 1, 4], [4, 17, 5000])],
+        element_size: 4,
+    }
+}
+
+/// A verdict, and the first failure of each route.
+fn try_setup(
+    settings: Settings,
+    routes: &[Route],
+    random: &mut fastrand::Rng,
+) -> celerity_ze::Result<(String, Vec<String>)> {
+    let wants_kernel = settings.strategy == Some(Strategy::Kernel);
+    let mut config = Config::default();
+    config.settings = Some(settings);
+    let backend = Backend::new(&config)?;
+    if wants_kernel && (0..backend.device_count()).all(|device| !matches!(backend.why_no_kernel(device), Ok(None))) {
+        return Ok(("left out: no device builds the kernel".into(), Vec::new()));
+    }
+    let lanes = (0..backend.device_count()).map(|device| backend.lane(device)).collect::<Result<Vec<Lane>, _>>()?;
+    let (start, mut passed, mut failures, mut open) = (Instant::now(), 0, Vec::new(), routes.to_vec());
+    let in_time = || start.elapsed() < BUDGET / SETUPS.len() as u32;
+    // Round by round, so that every route has its turn however slow the machine.
+    for round in (0..CASES_PER_ROUTE).take_while(|&round| round == 0 || in_time()) {
+        open.retain(|&(_, executor, places)| {
+            // A copy that hangs takes long to say so.
+            if !failures.is_empty() && !in_time() {
+                return false;
+            }
+            let case = if round == 1 { large_case() } else { Case::generate(|| random.u32(..)) };
+            let outcome = check_on_device(&backend, &lanes, executor, places, &case);
+            match &outcome {
+                Ok(()) => passed += 1,
+                Err(error) => failures.push(format!(
+                    "{:?} to {:?}, run by device {executor}: {error}\n    {case:?}",
+                    places[0], places[1]
+                )),
+            }
+            outcome.is_ok()
+        });
+    }
+    Ok((format!("{passed} copies right"), failures))
+}

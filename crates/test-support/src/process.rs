@@ -1,0 +1,106 @@
+//! Runs the current test again, in a child process.
+
+use crate::emulator;
+use std::cell::Cell;
+use std::io::{Read, Seek, Write};
+use std::process::Command;
+use std::time::Duration;
+use wait_timeout::ChildExt;
+
+/// Variables for the child.
+pub type Environment<'a> = &'a [(&'a str, &'a str)];
+
+/// Only there to turn a hang into a failure.
+const HANG: Duration = Duration::from_secs(600);
+const CHILD: &str = "TEST_CHILD";
+const FINISHED: &str = "the child reached the end of its test";
+
+/// Whether kernels can run.
+pub fn has_kernels() -> bool {
+    std::env::var_os("TEST_KERNELS").is_some()
+}
+
+/// The value of one of the `TEST_*` variables. If it is unset, says so past the harness's capture.
+pub fn needs(variable: &str) -> Option<String> {
+    let value = std::env::var(variable).ok();
+    if value.is_none() && std::env::var_os(CHILD).is_none() {
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        let _ = writeln!(std::io::stderr(), "LEFT OUT: {test} needs {variable}, which `./dev test` sets if it can");
+    }
+    value
+}
+
+/// Gives a program the emulator and these variables, and none of the user's own settings.
+pub fn configure<'a>(command: &'a mut Command, environment: Environment) -> &'a mut Command {
+    for (name, _) in std::env::vars_os() {
+        if ["CZE_", "ZE_", "ZEL_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix))
+            && name != "ZE_EMULATOR_OPENCL"
+        {
+            command.env_remove(name);
+        }
+    }
+    match std::env::var_os("TEST_ZE_LOADER") {
+        Some(loader) => command
+            .env("CZE_LOADER", loader)
+            .env("ZE_ENABLE_ALT_DRIVERS", emulator::path())
+            .envs([("ZE_ENABLE_VALIDATION_LAYER", "1"), ("ZE_ENABLE_PARAMETER_VALIDATION", "1")]),
+        None => command.env("CZE_LOADER", emulator::path()),
+    };
+    if !has_kernels() {
+        command.env("ZE_EMULATOR_OPENCL", "left-out-of-this-run");
+    }
+    command.envs(environment.iter().copied())
+}
+
+/// Runs `body` in a child, and returns its output if it ends well. In the child, it returns `None` or not at all.
+pub fn try_isolated(environment: Environment, body: impl FnOnce()) -> Option<String> {
+    thread_local!(static CALLS: Cell<u32> = const { Cell::new(0) });
+    let call = CALLS.replace(CALLS.get() + 1).to_string();
+    if let Ok(wanted) = std::env::var(CHILD) {
+        if wanted == call {
+            crate::logs::capture();
+            body();
+            eprintln!("{FINISHED}");
+            std::process::exit(0);
+        }
+        return None;
+    }
+
+    let test = std::thread::current().name().expect("the harness names a test's thread").to_owned();
+    let mut log = tempfile::tempfile().unwrap();
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args([&test, "--exact", "--nocapture"]).env(CHILD, call);
+    command.stdout(log.try_clone().unwrap()).stderr(log.try_clone().unwrap());
+    let mut child = configure(&mut command, environment).spawn().unwrap();
+    let status = child.wait_timeout(HANG).unwrap();
+    if status.is_none() {
+        child.kill().and_then(|()| child.wait()).unwrap();
+    }
+    let mut output = String::new();
+    log.rewind().and_then(|()| log.read_to_string(&mut output)).unwrap();
+    let ended_well = status.is_some_and(|status| status.success()) && output.contains(FINISHED);
+    assert!(ended_well, "with {environment:?}, the child ended with {status:?}:\n{output}");
+    Some(output)
+}
+
+/// Runs `body` in a child. Any report of misuse or of a leak fails the test.
+pub fn isolated(environment: Environment, body: impl FnOnce()) {
+    if let Some(output) = try_isolated(environment, body) {
+        assert!(
+            !output.contains("ze-emulator: MISUSE") && !output.contains("ze-emulator: LEAK"),
+            "with {environment:?}:\n{output}"
+        );
+    }
+}
+
+/// Runs `body` once for each combination of the variables' values.
+pub fn isolated_on(axes: &[(&str, &[&str])], body: impl Fn()) {
+    let mut environments = vec![Vec::new()];
+    for (name, values) in axes {
+        let extend = |earlier: &Vec<_>| {
+            values.iter().map(|value| [&earlier[..], &[(*name, *value)]].concat()).collect::<Vec<_>>()
+        };
+        environments = environments.iter().flat_map(extend).collect();
+    }
+    environments.iter().for_each(|environment| isolated(environment, &body));
+}

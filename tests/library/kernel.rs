@@ -1,0 +1,127 @@
+//! How the copy kernel earns its place, and what happens when it does not.
+
+use crate::heap;
+use celerity_ze::{Box3, Fallback, Layout, Request};
+use copy_check::Place::{Device, Pinned};
+use copy_check::{Case, check_on_device};
+use test_support::emulator::{count, growth, inject};
+use test_support::*;
+
+fn launches() -> u64 {
+    count("zeCommandListAppendLaunchKernel")
+}
+
+/// Copies nine columns, checks them, and returns the launches that it took.
+fn copy_columns(fixture: &Fixture) -> u64 {
+    let layout = Layout::Strided(Box3::sized(GRID));
+    let case = Case { source_layout: layout, dest_layout: layout, boxes: columns(9), element_size: 4 };
+    growth(launches, || check_on_device(&fixture.backend, &fixture.lanes, 0, [Device(0), Pinned], &case).unwrap())
+}
+
+fn scattered_tiles() -> Vec<Box3> {
+    (0..256).map(|tile| Box3::at([0, tile / 16 * 32, tile % 16 * 32], [1, 16, 16])).collect()
+}
+
+#[test]
+fn a_kernel_that_does_not_build_gives_way_to_native_calls() {
+    isolated(&[("ZE_EMULATOR_FAULTS", "no-compiler")], || {
+        let fixture = Fixture::default();
+        assert_mentions(
+            &logs::all(),
+            &["WARN: device 0", "zeModuleCreate", "MODULE_BUILD_FAILURE", "compiler is switched off"],
+        );
+        assert_eq!(copy_columns(&fixture), 0);
+    });
+}
+
+#[test]
+fn a_kernel_that_fails_its_pattern_is_never_used() {
+    if needs("TEST_KERNELS").is_some() {
+        isolated(&[("ZE_EMULATOR_FAULTS", "broken-kernels")], || {
+            let fixture = Fixture::default();
+            assert_mentions(fixture.backend.why_no_kernel(1).unwrap().unwrap(), &["test pattern", "wrong bytes"]);
+            assert_eq!(copy_columns(&fixture), 0);
+            assert!(fixture.backend.are_peers(0, 1).unwrap());
+        });
+    }
+}
+
+#[test]
+fn each_device_builds_it_once_and_a_forced_kernel_skips_the_check() {
+    if needs("TEST_KERNELS").is_some() {
+        isolated(&[("CZE_STRATEGY", "kernel"), ("CZE_PEERS", "force"), ("CZE_ENGINE", "copy")], || {
+            let fixture = Fixture::default();
+            assert_eq!(launches(), 0);
+            assert_mentions(&logs::all(), &["CZE_ENGINE=copy is ignored"]);
+            fixture.backend.lane(0).unwrap();
+            assert!(copy_columns(&fixture) > 0);
+            assert_eq!(count("zeModuleCreate"), 2);
+        });
+    }
+}
+
+#[test]
+fn one_launch_copies_many_boxes_of_very_different_sizes() {
+    if needs("TEST_KERNELS").is_some() {
+        isolated(&[], || {
+            let fixture = Fixture::default();
+            let mut boxes = scattered_tiles();
+            boxes.insert(100, Box3::at([1, 1, 1], [5, 509, 510]));
+            let source_layout = Layout::Strided(Box3::sized([6, 512, 512]));
+            for element_size in [1, 4, 16] {
+                let case =
+                    Case { source_layout, dest_layout: Layout::Linearized(0), boxes: boxes.clone(), element_size };
+                let copy =
+                    || check_on_device(&fixture.backend, &fixture.lanes, 0, [Device(0), Device(1)], &case).unwrap();
+                assert_eq!(growth(launches, copy), 1);
+            }
+        });
+    }
+}
+
+#[test]
+fn without_memory_for_its_table_a_request_goes_by_native_calls() {
+    if needs("TEST_KERNELS").is_some() {
+        isolated(&[], || {
+            let fixture = Fixture::default();
+            let (source, dest) = (fixture.device(0, &[1; GRID_BYTES]), fixture.device(0, &[0; GRID_BYTES]));
+            inject("no-host-memory");
+            fixture.lanes[0].copy(&source, &dest, &in_place(GRID, &columns(16)), &[]).unwrap();
+            inject("clear");
+            assert_eq!(fixture.read(0, &dest), [1, 0].repeat(GRID_BYTES / 2));
+            assert_eq!(fixture.backend.counters().fallbacks[Fallback::NoTableMemory as usize], 1);
+        });
+    }
+}
+
+#[test]
+fn a_table_is_not_reused_under_a_pending_launch() {
+    if needs("TEST_KERNELS").is_some() {
+        isolated(&[], || {
+            let fixture = Fixture::default();
+            let (source, dest) = (fixture.device(0, &[1; GRID_BYTES]), fixture.device(0, &[0; GRID_BYTES]));
+            inject("stall=0");
+            for half in columns(16).chunks(8) {
+                fixture.lanes[0].copy(&source, &dest, &in_place(GRID, half), &[]).unwrap();
+            }
+            inject("clear");
+            assert_eq!(fixture.read(0, &dest), [1, 0].repeat(GRID_BYTES / 2));
+        });
+    }
+}
+
+#[test]
+fn a_lane_takes_under_a_mebibyte_of_host_memory() {
+    isolated(&[], || {
+        let fixture = Fixture::default();
+        let (source, dest) = (fixture.device(0, &vec![1; 1 << 20]), fixture.device(0, &vec![0; 1 << 20]));
+        let boxes = scattered_tiles();
+        let request = Request { element_size: 4, ..in_place([1, 512, 512], &boxes) };
+        let (heap, pinned) = (heap::live_bytes(), count("host-bytes"));
+        let lane = fixture.backend.lane(0).unwrap();
+        (0..200).for_each(|_| lane.copy(&source, &dest, &request, &[]).unwrap().wait(PATIENCE).unwrap());
+        let used = (heap::live_bytes() - heap) as u64 + count("host-bytes") - pinned;
+        println!("a lane takes {used} bytes");
+        assert!(used < 1 << 20);
+    });
+}
