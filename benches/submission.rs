@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 const PLANE: cze_box = cze_box { min: [0; 3], max: [1, 4096, 4096] };
 const TILES: u64 = 256;
+const BURST: usize = 8;
 
 fn made<T>(create: impl FnOnce(*mut *mut T) -> cze_status) -> *mut T {
     let mut handle = null_mut();
@@ -26,7 +27,7 @@ struct Subject {
     api: Api,
     lane: *mut cze_lane,
     list: ze_command_list_handle_t,
-    event: ze_event_handle_t,
+    events: [ze_event_handle_t; BURST],
     in_order: bool,
     memory: [*mut c_void; 2],
     tiles: Vec<cze_box>,
@@ -47,27 +48,28 @@ impl Subject {
 
             let (context, device) =
                 (ze_context_handle_t(native.context as usize), ze_device_handle_t(native.device as usize));
-            let (mut list, mut pool, mut event) = Default::default();
+            let (mut list, mut pool) = Default::default();
             let (stype, mode) = (ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS);
             let flags = if info.in_order_lists { ZE_COMMAND_QUEUE_FLAG_IN_ORDER } else { 0 };
             let desc = ze_command_queue_desc_t { stype, flags, mode, ..Default::default() };
             assert_eq!((api.zeCommandListCreateImmediate)(context, device, &desc, &mut list), 0);
             let (stype, flags) = (ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, ZE_EVENT_POOL_FLAG_HOST_VISIBLE);
-            let desc = ze_event_pool_desc_t { stype, flags, count: 1, ..Default::default() };
+            let desc = ze_event_pool_desc_t { stype, flags, count: BURST as u32, ..Default::default() };
             assert_eq!((api.zeEventPoolCreate)(context, &desc, 0, null(), &mut pool), 0);
-            let desc = ze_event_desc_t {
-                stype: ZE_STRUCTURE_TYPE_EVENT_DESC,
-                signal: ZE_EVENT_SCOPE_FLAG_HOST,
-                ..Default::default()
-            };
-            assert_eq!((api.zeEventCreate)(pool, &desc, &mut event), 0);
+            let events = std::array::from_fn(|index| {
+                let (stype, signal, mut event) =
+                    (ZE_STRUCTURE_TYPE_EVENT_DESC, ZE_EVENT_SCOPE_FLAG_HOST, Default::default());
+                let desc = ze_event_desc_t { stype, index: index as u32, signal, wait: signal, ..Default::default() };
+                assert_eq!((api.zeEventCreate)(pool, &desc, &mut event), 0);
+                event
+            });
 
             let tile = |index: u64| [0, index / 16 * 256, index % 16 * 256];
             Self {
                 api,
                 lane: made(|out| cze_lane_create(backend, 0, out)),
                 list,
-                event,
+                events,
                 in_order: info.in_order_lists,
                 memory: [(); 2].map(|()| made(|out| cze_alloc_device(backend, 0, 64 << 20, 0, out))),
                 tiles: (0..TILES).map(tile).map(|min| cze_box { min, max: [1, min[1] + 16, min[2] + 16] }).collect(),
@@ -75,48 +77,48 @@ impl Subject {
         }
     }
 
-    fn ours(&self, boxes: &[cze_box]) -> Duration {
+    fn ours<const COUNT: usize>(&self, boxes: &[cze_box]) -> Duration {
         let mut copy: cze_copy = unsafe { std::mem::zeroed() };
         (copy.struct_size, copy.source, copy.dest) = (size_of::<cze_copy>(), self.memory[0], self.memory[1]);
         (copy.source_layout.allocation, copy.dest_layout.kind) = (PLANE, CZE_LAYOUT_LINEARIZED);
         (copy.boxes, copy.box_count, copy.element_size) = (boxes.as_ptr(), boxes.len(), 4);
         let start = Instant::now();
-        let event = made(|out| unsafe { cze_lane_copy(self.lane, &copy, out) });
+        let events = [(); COUNT].map(|()| made(|out| unsafe { cze_lane_copy(self.lane, &copy, out) }));
         let time = start.elapsed();
-        unsafe {
-            assert_eq!(cze_event_wait(event, u64::MAX), CZE_OK);
-            cze_event_release(event);
+        for event in events {
+            assert_eq!(unsafe { cze_event_wait(event, u64::MAX) }, CZE_OK);
+            unsafe { cze_event_release(event) };
         }
         time
     }
 
-    fn bare(&self, append: impl FnOnce() -> ze_result_t) -> Duration {
+    /// The events are reset after the clock has stopped, whereas the library pays for that in its submission.
+    fn bare(&self, count: usize, append: impl Fn(ze_event_handle_t) -> ze_result_t) -> Duration {
         let start = Instant::now();
-        let result = append();
+        self.events[..count].iter().for_each(|&event| assert_eq!(append(event), 0));
         let time = start.elapsed();
-        assert_eq!(
-            result
-                | unsafe {
-                    (self.api.zeEventHostSynchronize)(self.event, u64::MAX) | (self.api.zeEventHostReset)(self.event)
-                },
-            0
-        );
+        for &event in &self.events[..count] {
+            assert_eq!(
+                unsafe { (self.api.zeEventHostSynchronize)(event, u64::MAX) | (self.api.zeEventHostReset)(event) },
+                0
+            );
+        }
         time
     }
 
-    fn our_small(&self) -> Duration {
-        self.ours(&[cze_box { min: [0; 3], max: [1, 1, 16] }])
+    fn our_small<const COUNT: usize>(&self) -> Duration {
+        self.ours::<COUNT>(&[cze_box { min: [0; 3], max: [1, 1, 16] }])
     }
 
-    fn bare_small(&self) -> Duration {
+    fn bare_small<const COUNT: usize>(&self) -> Duration {
         let [source, dest] = self.memory;
-        self.bare(|| unsafe {
-            (self.api.zeCommandListAppendMemoryCopy)(self.list, dest, source, 64, self.event, 0, null())
+        self.bare(COUNT, |event| unsafe {
+            (self.api.zeCommandListAppendMemoryCopy)(self.list, dest, source, 64, event, 0, null())
         })
     }
 
     fn our_tiles(&self) -> Duration {
-        self.ours(&self.tiles)
+        self.ours::<1>(&self.tiles)
     }
 
     fn bare_tiles(&self) -> Duration {
@@ -124,7 +126,8 @@ impl Subject {
         let append = |(index, tile): (usize, &cze_box)| {
             let source = self.memory[0].wrapping_byte_add((tile.min[1] * 4096 + tile.min[2]) as usize * 4);
             let dest = self.memory[1].wrapping_byte_add(index * 1024);
-            let signal = if self.in_order && index + 1 == self.tiles.len() { self.event } else { Default::default() };
+            let signal =
+                if self.in_order && index + 1 == self.tiles.len() { self.events[0] } else { Default::default() };
             unsafe {
                 (self.api.zeCommandListAppendMemoryCopyRegion)(
                     self.list,
@@ -146,17 +149,18 @@ impl Subject {
             if self.in_order {
                 0
             } else {
-                unsafe { (self.api.zeCommandListAppendBarrier)(self.list, self.event, 0, null()) }
+                unsafe { (self.api.zeCommandListAppendBarrier)(self.list, self.events[0], 0, null()) }
             }
         };
-        self.bare(|| self.tiles.iter().enumerate().map(append).fold(0, |all, result| all | result) | close())
+        self.bare(1, |_| self.tiles.iter().enumerate().map(append).fold(0, |all, result| all | result) | close())
     }
 }
 
 fn main() {
     type Submit = fn(&Subject) -> Duration;
-    let pairs: [(&str, Submit, Submit, usize); 2] = [
-        ("64 bytes", Subject::our_small, Subject::bare_small, 20_001),
+    let pairs: [(&str, Submit, Submit, usize); 3] = [
+        ("64 bytes", Subject::our_small::<1>, Subject::bare_small::<1>, 20_001),
+        ("8 x 64 bytes, back to back", Subject::our_small::<BURST>, Subject::bare_small::<BURST>, 5_001),
         ("256 boxes", Subject::our_tiles, Subject::bare_tiles, 301),
     ];
     let (subject, mut criterion) = (Subject::new(), Criterion::default().configure_from_args());

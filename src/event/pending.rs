@@ -60,7 +60,7 @@ pub(crate) struct Submitted {
 #[derive(Debug, Default)]
 struct Queue {
     requests: VecDeque<Submitted>,
-    /// Other lanes' events, each with the number of the request that waits for it. Holding them here keeps them from
+    /// Events, each with the number of the request that waits for it. Holding them here keeps them from
     /// being reset under their waiter.
     awaited: VecDeque<(u64, Event)>,
 }

@@ -4,8 +4,10 @@ use crate::Event;
 use crate::ze::{self, List, Order};
 use level_zero_sys::ze_event_handle_t;
 
-/// On an in-order list the first command waits and the last signals, so a request costs no call beyond its copies.
-/// Elsewhere a barrier before them waits, and one after them signals and holds back the next request.
+/// Where it can, the first command waits and the last signals, so that a request costs no call beyond its copies.
+///
+/// On a list that is not in-order, only a lone command can. Several need a barrier before them that waits, and one after
+/// them that signals and holds back the next request.
 pub(super) struct Batch<'a> {
     list: &'a mut List,
     event: &'a Event,
@@ -14,11 +16,13 @@ pub(super) struct Batch<'a> {
     pub started: bool,
     /// The copies and launches that it has accepted.
     pub commands: u64,
+    /// Whether the list would let the next request overtake this one.
+    pub can_be_overtaken: bool,
 }
 
 impl<'a> Batch<'a> {
     pub fn new(list: &'a mut List, event: &'a Event, waits: &'a [ze_event_handle_t]) -> Self {
-        Self { list, event, waits, started: false, commands: 0 }
+        Self { list, event, waits, started: false, commands: 0, can_be_overtaken: false }
     }
 
     /// # Safety
@@ -30,15 +34,18 @@ impl<'a> Batch<'a> {
     ) -> ze::Result<()> {
         let signal = self.event.signal();
         let in_order = signal.device.gpu.info.in_order_lists;
-        let mut commands = commands.into_iter().peekable();
-        let closing_barrier = !in_order || signal.timers.is_some() || commands.peek().is_none();
+        let mut commands = commands.into_iter().fuse();
+        let (mut current, mut next) = (commands.next(), commands.next());
+        let closing_barrier = current.is_none() || signal.timers.is_some() || (!in_order && next.is_some());
+        self.can_be_overtaken = !in_order && !closing_barrier;
         let mut waits = self.waits;
         if closing_barrier && !waits.is_empty() {
             // SAFETY: the caller's promise.
             unsafe { self.barrier(std::mem::take(&mut waits), None) }?;
         }
-        while let Some(command) = commands.next() {
-            let (first, last) = (self.commands == 0, commands.peek().is_none());
+        while let Some(command) = current {
+            (current, next) = (next, commands.next());
+            let (first, last) = (self.commands == 0, current.is_none());
             let signal = match &signal.timers {
                 Some([start, _]) if first => Some(start),
                 Some([_, end]) if last => Some(end),

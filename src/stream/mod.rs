@@ -58,6 +58,8 @@ pub(crate) struct Stream {
     submitted: u64,
     /// The event of a request that failed half-way, as long as no command will signal it.
     unfenced: Option<Event>,
+    /// The last request, if only a wait for its event keeps the next one behind it.
+    unguarded: Option<Event>,
     waits: Vec<ze_event_handle_t>,
 }
 
@@ -83,6 +85,7 @@ impl Stream {
             options: options.clone(),
             submitted: 0,
             unfenced: None,
+            unguarded: None,
             waits: Vec::new(),
         };
         stream.events.grow(&stream.pending)?;
@@ -101,9 +104,10 @@ impl Stream {
         self.pending.unblocked()?;
         self.fence()?;
         let event = self.events.take(&self.pending)?;
-        let is_awaited = |other: &&Event| !other.is_on(&self.pending) && !other.is_known_complete();
+        self.unguarded.take_if(|previous| previous.is_known_complete());
+        let awaited = job.after.iter().filter(|other| !other.is_on(&self.pending)).chain(&self.unguarded);
         self.waits.clear();
-        self.waits.extend(job.after.iter().filter(is_awaited).map(Event::native));
+        self.waits.extend(awaited.clone().filter(|other| !other.is_known_complete()).map(Event::native));
         self.waits.extend_from_slice(job.after_native);
 
         let shape = job.plan.shape();
@@ -138,12 +142,12 @@ impl Stream {
                 }
             }
         };
-        let (started, commands) = (batch.started, batch.commands);
+        let Batch { started, commands, can_be_overtaken, .. } = batch;
         let summary = Summary { direction: job.direction, shape, strategy };
         if started {
             let request = Submitted { event: event.clone(), summary, since: Timestamp::now() };
-            // Whatever was awaited above is held, even if it has finished since.
-            self.pending.push(request, job.after.iter().filter(|other| !other.is_on(&self.pending)));
+            self.pending.push(request, awaited);
+            self.unguarded = can_be_overtaken.then(|| event.clone());
             self.submitted += 1;
         }
         if let Err(failure) = outcome {

@@ -29,6 +29,8 @@ fn a_request_needs_a_barrier_only_where_lists_are_not_in_order() {
         let copy = || drop(fixture.lanes[0].copy(&source, &dest, &in_place(GRID, &columns(5)), &[]).unwrap());
         let barriers = u64::from(!fixture.backend.device_info(0).unwrap().in_order_lists);
         assert_eq!(growth(|| count("zeCommandListAppend*"), copy), 5 + barriers);
+        let lone = || (0..3).for_each(|_| drop(fixture.copy_all(0, &source, &dest, &[]).unwrap()));
+        assert_eq!(growth(|| count("zeCommandListAppend*"), lone), 3, "a lone command needs none");
     });
 }
 

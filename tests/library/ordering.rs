@@ -18,12 +18,12 @@ fn pass_along(fixture: &Fixture, lane_of: impl Fn(u64) -> usize, hold_back: bool
     }
     let mut previous = Vec::new();
     for link in 0..LINKS {
-        // Packed on one side and scattered on the other, so that a request has several commands.
         let cell = Box3::at([link + 1, 0, 0], CELL);
         let halves = [0, 2].map(|column| Box3::at([link + 1, 0, column], [1, 4, 2]));
+        // Requests of one command and of several follow each other in every combination.
+        let boxes = if link % 4 < 2 { std::slice::from_ref(&cell) } else { &halves };
         let dest_layout = Layout::Strided(Box3 { min: [0; 3], max: cell.max });
-        let request =
-            Request { source_layout: Layout::Linearized(16 * link), dest_layout, boxes: &halves, element_size: 1 };
+        let request = Request { source_layout: Layout::Linearized(16 * link), dest_layout, boxes, element_size: 1 };
         previous = vec![fixture.lanes[lane_of(link)].copy(&chain, &chain, &request, &previous).unwrap()];
     }
     if hold_back {
