@@ -88,6 +88,27 @@ fn reports(expected: &str, body: impl FnOnce()) {
 }
 
 #[test]
+fn the_validation_layer_is_really_on() {
+    if needs("TEST_ZE_LOADER").is_some() {
+        isolated(&[], || {
+            let (fixture, mut pool) = (Fixture::default(), Default::default());
+            // The emulator would take these flags.
+            let desc = ze_event_pool_desc_t {
+                stype: ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
+                flags: 1 << 20,
+                count: 1,
+                ..Default::default()
+            };
+            let context = fixture.backend.native_device(0).unwrap().context;
+            assert_eq!(
+                unsafe { (api().zeEventPoolCreate)(context, &desc, 0, null(), &mut pool) },
+                ZE_RESULT_ERROR_INVALID_ENUMERATION
+            );
+        });
+    }
+}
+
+#[test]
 fn only_an_in_order_list_of_a_new_driver_keeps_the_order() {
     let in_order = ZE_COMMAND_QUEUE_FLAG_IN_ORDER;
     for (profile, flags, ordered) in

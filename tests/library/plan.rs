@@ -25,6 +25,16 @@ fn commands_and_tiles_agree_with_the_triple_loop_under_any_limits() {
     });
 }
 
+/// The fuzzer's target, on seeded random input.
+#[test]
+fn any_request_is_refused_exactly_if_it_is_invalid() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..20_000 {
+        let bytes: Vec<u8> = (0..200).map(|_| random.u8(..)).collect();
+        copy_check::check_any_request(&bytes).unwrap_or_else(|failure| panic!("{failure}"));
+    }
+}
+
 #[test]
 fn a_box_folds_to_its_fewest_strides() {
     let folded = |extents| {

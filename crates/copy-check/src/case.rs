@@ -56,7 +56,7 @@ impl Case {
     }
 
     fn size(&self, layout: Layout) -> usize {
-        let bytes = |area: &Box3| area.extents().iter().product::<u64>() * self.element_size;
+        let bytes = |area: &Box3| area.extents().into_iter().fold(self.element_size, u64::saturating_mul);
         let used = match layout {
             Layout::Strided(allocation) => bytes(&allocation),
             Layout::Linearized(offset) => offset + self.boxes.iter().map(bytes).sum::<u64>(),
@@ -74,7 +74,7 @@ impl Case {
     /// Copies one element at a time.
     pub fn triple_loop(&self, source: &[u8], dest: &mut [u8]) {
         let (size, mut packed) = (self.element_size as usize, 0);
-        for area in &self.boxes {
+        for area in self.boxes.iter().filter(|area| !area.extents().contains(&0)) {
             for z in area.min[0]..area.max[0] {
                 for y in area.min[1]..area.max[1] {
                     for x in area.min[2]..area.max[2] {

@@ -110,7 +110,7 @@ fn the_benchmark_counts_the_calls_of_each_method() {
         let results = report["results"].as_array().unwrap();
         assert_eq!(
             (code, results.len(), report["device"].as_str().unwrap().contains("emulated")),
-            (0, 2 * 5 * 4, true)
+            (0, 2 * 8 * 4, true)
         );
         let calls: Vec<_> = results[..4]
             .iter()
@@ -127,7 +127,7 @@ fn the_benchmark_counts_the_calls_of_each_method() {
         );
         assert!(results.iter().all(|result| result["median_us"].as_f64().unwrap() > 0.0));
         assert_eq!(
-            (&results[0]["bytes"], &results[19]["direction"]),
+            (&results[0]["bytes"], &results[27]["direction"]),
             (&((128 * 128 * 128 - 126 * 126 * 126) * 4).into(), &"peer".into())
         );
     }

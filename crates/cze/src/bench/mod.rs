@@ -37,31 +37,40 @@ pub struct Options {
     time: u64,
 }
 
+/// Which sides are strided.
+#[derive(Clone, Copy)]
+enum Motion {
+    Pack,
+    Unpack,
+    InPlace,
+}
+
 struct Direction {
     name: &'static str,
     places: [Place; 2],
-    /// Whether the packed side is the source.
-    unpacks: bool,
+    motion: Motion,
     headline: bool,
 }
 
 fn directions(backend: &Backend, device: usize) -> Vec<Direction> {
-    let here = Place::Device(device);
+    let (here, host) = (Place::Device(device), Place::Pinned);
     let mut directions = vec![
-        Direction { name: "d2d", places: [here, here], unpacks: false, headline: true },
-        Direction { name: "d2h", places: [here, Place::Pinned], unpacks: false, headline: true },
-        Direction { name: "h2d", places: [Place::Pinned, here], unpacks: true, headline: false },
-        Direction { name: "d2d-unpack", places: [here, here], unpacks: true, headline: false },
+        ("d2d", [here, here], Motion::Pack),
+        ("d2h", [here, host], Motion::Pack),
+        ("h2d", [host, here], Motion::Unpack),
+        ("d2d-unpack", [here, here], Motion::Unpack),
+        ("d2h-strided", [here, host], Motion::InPlace),
+        ("h2d-strided", [host, here], Motion::InPlace),
     ];
-    let peer =
-        (0..backend.device_count()).find(|&peer| peer != device && backend.are_peers(device, peer).unwrap_or(false));
-    directions.extend(peer.map(|peer| Direction {
-        name: "peer",
-        places: [here, Place::Device(peer)],
-        unpacks: false,
-        headline: false,
-    }));
-    directions
+    if let Some(peer) =
+        (0..backend.device_count()).find(|&peer| peer != device && backend.are_peers(device, peer).unwrap_or(false))
+    {
+        let peer = Place::Device(peer);
+        directions.extend([("peer", [here, peer], Motion::Pack), ("peer-strided", [peer, here], Motion::InPlace)]);
+    }
+    let direction =
+        |(name, places, motion)| Direction { name, places, motion, headline: matches!(name, "d2d" | "d2h") };
+    directions.into_iter().map(direction).collect()
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -90,8 +99,10 @@ pub fn run(options: &Options) -> Result<()> {
         let title = format!("{} {}", shape.name, direction.name);
         progress::show(step, cases.len(), &title);
         let mut case = shape.case.clone();
-        if direction.unpacks {
-            std::mem::swap(&mut case.source_layout, &mut case.dest_layout);
+        match direction.motion {
+            Motion::Pack => {}
+            Motion::Unpack => std::mem::swap(&mut case.source_layout, &mut case.dest_layout),
+            Motion::InPlace => case.dest_layout = case.source_layout,
         }
         let results = bench.measure(&case, direction.places).inspect_err(|_| progress::clear()).context(title)?;
         let bytes = case.request().check()?.shape().bytes;

@@ -43,11 +43,11 @@ pub fn print_table(device: &str, rows: &[Row]) {
     );
     let names = Method::ALL.map(|method| format!("{:>12}", method.name())).concat();
     let ratios = BASELINES.map(|method| format!("{:>12}", format!("x {}", method.name()))).concat();
-    println!("{:<12}{:<12}{:>9}{names}{ratios}", "shape", "direction", "bytes");
+    println!("{:<12}{:<13}{:>9}{names}{ratios}", "shape", "direction", "bytes");
     for row in rows {
         let times = row.results.map(|(median, _)| format!("{median:>12.1}")).concat();
         let gains = BASELINES.map(|method| format!("{:>12.2}", row.gain_over(method))).concat();
-        println!("{:<12}{:<12}{:>9}{times}{gains}", row.shape, row.direction, row.bytes);
+        println!("{:<12}{:<13}{:>9}{times}{gains}", row.shape, row.direction, row.bytes);
     }
 
     let headline: Vec<_> = rows.iter().filter(|row| row.headline).collect();

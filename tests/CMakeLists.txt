@@ -1,0 +1,112 @@
+# Every test. `./dev test` finds the optional tools and passes them in.
+
+enable_language(CXX)
+include(Tools.cmake)
+include(Programs.cmake)
+
+add_test(NAME rust COMMAND "${CELERITY_ZE_CARGO}" test --workspace --locked --target-dir "${CELERITY_ZE_CARGO_DIR}"
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+set_tests_properties(rust PROPERTIES ENVIRONMENT "${rust_environment}" RUN_SERIAL ON TIMEOUT 1500)
+
+# The declarations
+
+if(ZE_API_HEADER)
+  add_script_test(level_zero_declarations declarations.sh "${CELERITY_ZE_CARGO}" "${CELERITY_ZE_CARGO_DIR}"
+    "${CMAKE_C_COMPILER}" "${ZE_API_HEADER}")
+endif()
+add_program(abi_pin c/abi_pin.c)
+set_target_properties(abi_pin PROPERTIES C_STANDARD 11)
+add_test(NAME abi_pin COMMAND abi_pin)
+add_script_test(exported_symbols exported_symbols.sh "${staged}/${soname}" "${soname}" "${CMAKE_CURRENT_SOURCE_DIR}/c/abi_pin.c")
+
+# C and C++. The sanitizers would blame the OpenCL runtime's own leaks on us, so they run without the kernel.
+
+add_program(every_function c/every_function.c)
+target_compile_definitions(every_function PRIVATE EXPECTED_VERSION="${PROJECT_VERSION}")
+add_emulator_test(c_abi COMMAND every_function ENVIRONMENT ZE_ENABLE_HANDLE_LIFETIME=1)
+
+add_program(lifetimes c/lifetimes.c)
+foreach(case every_order fork atexit_before_teardown atexit_registered_first library_destructor after_teardown)
+  add_emulator_test(lifetimes_${case} COMMAND lifetimes ${case})
+endforeach()
+foreach(case stuck never_destroyed)
+  add_emulator_test(lifetimes_${case} MAY_LEAK COMMAND lifetimes ${case})
+endforeach()
+
+if(VALGRIND)
+  set(valgrind "${VALGRIND}" --quiet --error-exitcode=1 --leak-check=full --show-leak-kinds=definite
+    --errors-for-leak-kinds=definite --fair-sched=yes "--suppressions=${CMAKE_CURRENT_SOURCE_DIR}/c/loader.supp")
+  add_emulator_test(valgrind_c_abi COMMAND ${valgrind} $<TARGET_FILE:every_function> ENVIRONMENT CZE_STRATEGY=region)
+  add_emulator_test(valgrind_lifetimes COMMAND ${valgrind} $<TARGET_FILE:lifetimes> every_order ENVIRONMENT CZE_STRATEGY=region)
+endif()
+
+add_program(wrappers cpp/wrappers.cc)
+if(HAVE_ADDRESS_SANITIZER)
+  target_compile_options(wrappers PRIVATE -fsanitize=address -g)
+  target_link_options(wrappers PRIVATE -fsanitize=address)
+endif()
+add_emulator_test(cpp_wrappers COMMAND wrappers ENVIRONMENT CZE_STRATEGY=region)
+
+foreach(language c cpp)
+  extract_code(api.md ${language} 0 code)
+  add_program(docs_${language} "${code}")
+  add_emulator_test(docs_${language} COMMAND docs_${language})
+endforeach()
+
+# Separate projects, built against the installed package
+
+add_script_test(install install.sh "${CMAKE_COMMAND}" "${PROJECT_BINARY_DIR}" "${prefix}")
+set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
+
+add_project(halo_exchange examples_cpp/halo_exchange "${CMAKE_CXX_COMPILER}")
+foreach(machine ZE_EMULATOR_DEVICES=2 ZE_EMULATOR_DEVICES=1 ZE_EMULATOR_PEERS=0 ZE_EMULATOR_PROFILE=old-driver)
+  add_emulator_test(halo_exchange/${machine} PROJECT halo_exchange COMMAND "${projects}/halo_exchange/halo_exchange"
+    ENVIRONMENT ${machine})
+endforeach()
+
+if(DPCPP)
+  extract_code(api.md cpp 1 sycl_code)
+  add_project(sycl tests/cpp "${DPCPP}" "-DDOCS_SOURCE=${sycl_code}")
+  add_project(wave examples_cpp/wave "${DPCPP}")
+  add_project(mlp examples_cpp/mlp "${DPCPP}")
+  add_emulator_test(docs_sycl PROJECT sycl COMMAND "${projects}/sycl/docs_sycl")
+  foreach(mode IN LISTS dpcpp_modes)
+    set(bridge PROJECT sycl ENVIRONMENT ${mode_${mode}} ASAN_OPTIONS=detect_leaks=0 COMMAND "${projects}/sycl/sycl_bridge")
+    add_emulator_test(sycl_bridge/${mode} ${bridge})
+    add_emulator_test(sycl_bridge/${mode}/without-first-half ${bridge} without-first-half)
+    add_emulator_test(sycl_bridge/${mode}/without-second-half ${bridge} without-second-half)
+    add_emulator_test(wave/${mode} PROJECT wave COMMAND "${projects}/wave/wave" 64 60 wave-${mode}.png
+      ENVIRONMENT ${mode_${mode}} ZE_EMULATOR_DEVICES=4)
+    add_emulator_test(mlp/${mode} PROJECT mlp COMMAND "${projects}/mlp/mlp" 64 40 ENVIRONMENT ${mode_${mode}})
+  endforeach()
+  add_emulator_test(sycl_bridge/old-driver PROJECT sycl COMMAND "${projects}/sycl/sycl_bridge"
+    ENVIRONMENT ZE_EMULATOR_PROFILE=old-driver ASAN_OPTIONS=detect_leaks=0)
+  add_emulator_test(wave/no-peers PROJECT wave COMMAND "${projects}/wave/wave" 32 20 ENVIRONMENT ZE_EMULATOR_PEERS=0)
+endif()
+
+# The kernel
+
+if(KERNEL_COMPILERS)
+  add_test(NAME kernel_matches_source
+    COMMAND "${PROJECT_SOURCE_DIR}/src/kernel/compile.sh" "${KERNEL_COMPILERS}" --check)
+endif()
+if(OCLOC)
+  foreach(device dg2 pvc)
+    add_test(NAME kernel_compiles_for_${device} COMMAND "${OCLOC}" compile -spirv_input -device ${device}
+      -file "${PROJECT_SOURCE_DIR}/src/kernel/copy.spv" -options -ze-opt-greater-than-4GB-buffer-required -out_dir ocloc)
+  endforeach()
+endif()
+
+# Packaging
+
+foreach(way IN LISTS packaging_ways)
+  add_emulator_test(packaging/${way} ENVIRONMENT CZE_STRATEGY=region "CMAKE=${CMAKE_COMMAND}" "CPACK=${CMAKE_CPACK_COMMAND}"
+    "CARGO=${CELERITY_ZE_CARGO}" "CC=${CMAKE_C_COMPILER}" "CXX=${CMAKE_CXX_COMPILER}" "CMAKE_GENERATOR=${CMAKE_GENERATOR}"
+    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/packaging/consume.sh" ${way} "${PROJECT_BINARY_DIR}")
+  set_tests_properties(packaging/${way} PROPERTIES RESOURCE_LOCK packages FIXTURES_REQUIRED installed)
+endforeach()
+
+# Celerity
+
+add_script_test(integrate integrate.sh "${CMAKE_COMMAND}" "${PROJECT_SOURCE_DIR}/celerity/integrate.cmake")
+include(Celerity.cmake)

@@ -1,0 +1,44 @@
+# Tests with a Celerity that was built elsewhere, with this backend. They have the label `celerity`.
+
+set(CELERITY_ALL_TESTS "" CACHE FILEPATH "Celerity's all_tests, already built with the Level Zero backend")
+# Its threads would otherwise each want a core. The library just built takes the place of the one that it was linked to.
+set(celerity_environment CELERITY_THREAD_PINNING=false "LD_PRELOAD=${staged}/${soname}")
+
+function(add_celerity_test name)
+  add_emulator_test(celerity/${name} ENVIRONMENT ${celerity_environment} ${ARGN})
+  set_tests_properties(celerity/${name} PROPERTIES LABELS celerity RUN_SERIAL ON)
+endfunction()
+
+if(CELERITY_ALL_TESTS)
+  set(all_tests COMMAND "${CELERITY_ALL_TESTS}" "~[affinity]")
+  foreach(mode IN LISTS dpcpp_modes)
+    add_celerity_test(all_tests/${mode} ENVIRONMENT ${mode_${mode}} ${all_tests})
+  endforeach()
+  foreach(seed RANGE 2 11)
+    math(EXPR index "${seed} % 3")
+    list(GET dpcpp_modes ${index} mode)
+    add_celerity_test(all_tests/seed-${seed} ENVIRONMENT ${mode_${mode}} ZE_EMULATOR_SEED=${seed} ${all_tests})
+  endforeach()
+  add_celerity_test(backend_is_used COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/scripts/celerity_uses_us.sh" "${CELERITY_ALL_TESTS}")
+endif()
+
+set(CELERITY_PREFIX "" CACHE STRING "The prefixes of such a Celerity, installed, and of its dependencies")
+if(CELERITY_PREFIX AND DPCPP)
+  string(REPLACE ";" ":" search_path "${CELERITY_PREFIX}")
+  add_project(celerity_stencil examples_cpp/celerity_stencil "${DPCPP}")
+  set_tests_properties(build/celerity_stencil PROPERTIES LABELS celerity ENVIRONMENT "CMAKE_PREFIX_PATH=${search_path}")
+  set(stencil "${projects}/celerity_stencil/celerity_stencil")
+  foreach(mode IN LISTS dpcpp_modes)
+    set(on_four PROJECT celerity_stencil ENVIRONMENT ${mode_${mode}} ZE_EMULATOR_DEVICES=4)
+    add_celerity_test(stencil/${mode} ${on_four} COMMAND "${stencil}" 128 20)
+    add_celerity_test(lost_device/${mode} ${on_four}
+      COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/scripts/celerity_loses_device.sh" "${stencil}")
+  endforeach()
+  add_celerity_test(stencil/calls PROJECT celerity_stencil ENVIRONMENT ZE_EMULATOR_DEVICES=4
+    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/scripts/celerity_calls.sh" "${stencil}")
+else()
+  file(APPEND "${left_out_file}" "Not asked for: celerity_stencil needs -DCELERITY_PREFIX (see docs/celerity.md).\n")
+endif()
+if(NOT CELERITY_ALL_TESTS)
+  file(APPEND "${left_out_file}" "Not asked for: Celerity's own tests need -DCELERITY_ALL_TESTS (see docs/celerity.md).\n")
+endif()

@@ -1,0 +1,93 @@
+// Kernel, copy, kernel stay in order with no wait on the host (scenario 8 in docs/guarantees.md).
+//
+// With the argument `without-first-half` or `without-second-half` it leaves that half of the bridge out, and succeeds
+// only if the order then breaks. That shows that the test can tell.
+#include "../c/check.h"
+#include "example.hpp"
+
+#include <celerity_ze_sycl.hpp>
+
+#include <string_view>
+
+namespace {
+
+constexpr int rounds = 40;
+constexpr size_t side = 512;
+constexpr size_t cells = side * side;
+
+struct halves {
+	bool kernel_then_copy = true;
+	bool copy_then_kernel = true;
+};
+
+void write_slowly(sycl::queue& queue, int* const grid, const int value) {
+	queue.single_task([=] {
+		for(size_t cell = 0; cell < cells; ++cell) {
+			static_cast<volatile int*>(grid)[cell] = value;
+		}
+	});
+}
+
+/// Returns the number of rounds in which the last kernel did not see the second value.
+int run_rounds(const cze::backend& backend, sycl::queue queue, const halves used) {
+	// As in Celerity, the memory belongs to another context than the queue.
+	const sycl::context context(queue.get_device());
+	int* const x = sycl::malloc_device<int>(cells, queue.get_device(), context);
+	int* const y = sycl::malloc_device<int>(cells, queue.get_device(), context);
+	int* const seen = sycl::malloc_host<int>(rounds, context);
+	const auto layout = cze::strided(cze::box_at({0, 0, 0}, {1, side, side}));
+	const std::vector most{cze::box_at({0, 0, 1}, {1, side, side - 1})};
+	const auto x_to_y = cze::request(x, layout, y, layout, most, sizeof(int));
+	const auto nothing = cze::request(x, layout, y, layout, std::vector<cze_box>(), sizeof(int));
+	{
+		cze::sycl_lane lane(backend, queue);
+		for(int round = 0; round < rounds; ++round) {
+			write_slowly(queue, x, -1);
+			write_slowly(queue, x, round + 1);
+			if(!used.kernel_then_copy || !used.copy_then_kernel || round % 2 == 1) {
+				// Empty copies stand between the real one and the kernels, and must pass the order on.
+				if(used.kernel_then_copy) lane.wait_for_queue();
+				for(const auto& request : {nothing, x_to_y, nothing}) {
+					lane.enqueue(request);
+				}
+				if(used.copy_then_kernel) lane.make_queue_wait();
+			} else {
+				lane.copy(x_to_y);
+			}
+			queue.single_task([=] { seen[round] = y[1] == y[cells - 1] ? y[1] : 0; });
+		}
+		queue.wait();
+	}
+	int wrong = 0;
+	for(int round = 0; round < rounds; ++round) {
+		wrong += seen[round] == round + 1 ? 0 : 1;
+	}
+	for(int* const memory : {x, y, seen}) {
+		sycl::free(memory, context);
+	}
+	return wrong;
+}
+
+bool is_refused(const cze::backend& backend, const sycl::queue& queue, const std::string_view why) {
+	try {
+		const cze::sycl_lane lane(backend, queue);
+	} catch(const cze::error& error) { return std::string_view(error.what()).find(why) != std::string_view::npos; }
+	return false;
+}
+
+} // namespace
+
+int main(const int argc, char** const argv) try {
+	const std::string_view variant = argc > 1 ? argv[1] : "";
+	const auto gpus = example::best_devices(2);
+	const auto queue = example::in_order_queue(gpus.at(1));
+	const auto backend = cze::adopt({queue});
+	CHECK(is_refused(backend, sycl::queue(gpus[1]), "in_order"));
+	CHECK(is_refused(backend, example::in_order_queue(gpus[0]), "not one of the backend's"));
+
+	const halves used{variant != "without-first-half", variant != "without-second-half"};
+	int wrong = run_rounds(backend, queue, used);
+	wrong += run_rounds(backend, sycl::queue(sycl::context(gpus[1]), gpus[1], sycl::property::queue::in_order{}), used);
+	printf("%d of %d rounds were out of order\n", wrong, 2 * rounds);
+	CHECK(variant.empty() ? wrong == 0 : wrong > 0);
+} catch(const std::exception& error) { check_that(false, error.what(), __FILE__, __LINE__); }
