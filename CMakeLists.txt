@@ -17,8 +17,10 @@ if(is_top_level AND BUILD_TESTING)
   set(CELERITY_ZE_BUILD_TOOL ON)
 endif()
 
-# The package's own paths are fixed relative to one another, on every distribution.
-set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries are installed")
+# Not lib64 or a multiarch folder, so that the tree looks the same on every distribution.
+if(is_top_level AND NOT DEFINED CMAKE_INSTALL_LIBDIR)
+  set(CMAKE_INSTALL_LIBDIR lib)
+endif()
 include(GNUInstallDirs)
 
 include(cmake/Cargo.cmake)

@@ -160,9 +160,9 @@ class sycl_level_zero_backend final : public sycl_backend {
 		}
 	}
 
-	async_event enqueue_device_copy(const device_id device, const size_t lane, const void* const source, void* const dest,
-	    const region_layout& source_layout, const region_layout& dest_layout, const region<3>& copy_region,
-	    const size_t elem_size) override {
+	async_event enqueue_device_copy(const device_id device, const size_t lane, const void* const source,
+	    void* const dest, const region_layout& source_layout, const region_layout& dest_layout,
+	    const region<3>& copy_region, const size_t elem_size) override {
 		const bool after_kernel = record(device, lane, work::copy) == work::kernel;
 		const bool profiling = is_profiling_enabled();
 		return enqueue_device_work(device, lane, [=, engine = m_engine](sycl::queue& queue) {
@@ -171,7 +171,8 @@ class sycl_level_zero_backend final : public sycl_backend {
 				auto& bridge = engine->lane(device, lane, queue);
 				if(after_kernel) { bridge.wait_for_queue(); }
 				const auto& boxes = engine->boxes(device, copy_region);
-				const auto request = cze::request(source, convert(source_layout), dest, convert(dest_layout), boxes, elem_size);
+				const auto request =
+				    cze::request(source, convert(source_layout), dest, convert(dest_layout), boxes, elem_size);
 				return make_async_event<copy_event>(bridge.enqueue(request), profiling);
 			});
 		});
@@ -188,7 +189,8 @@ class sycl_level_zero_backend final : public sycl_backend {
 				return make_complete_event();
 			});
 		}
-		return sycl_backend::enqueue_device_kernel(device, lane, launcher, std::move(accessors), execution_range, reductions);
+		return sycl_backend::enqueue_device_kernel(
+		    device, lane, launcher, std::move(accessors), execution_range, reductions);
 	}
 
 	void check_async_errors() override {

@@ -11,8 +11,9 @@ endif()
 
 set(archive_suffix "${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
 set(CPACK_ARCHIVE_COMPONENT_INSTALL ON)
-set(CPACK_COMPONENT_INCLUDE_TOPLEVEL_DIRECTORY ON)
-# Both tarballs unpack into this folder.
+# Both tarballs unpack into the folder of this name. A .deb must have no such folder.
+set(CPACK_PROJECT_CONFIG_FILE "${PROJECT_BINARY_DIR}/CPackPerGenerator.cmake")
+file(WRITE "${CPACK_PROJECT_CONFIG_FILE}" [[string(COMPARE NOTEQUAL "${CPACK_GENERATOR}" DEB CPACK_COMPONENT_INCLUDE_TOPLEVEL_DIRECTORY)]])
 set(CPACK_PACKAGE_FILE_NAME "celerity-ze-${archive_suffix}")
 set(CPACK_ARCHIVE_LIBRARY_FILE_NAME "celerity-ze-${archive_suffix}")
 set(CPACK_ARCHIVE_EMULATOR_FILE_NAME "celerity-ze-emulator-${archive_suffix}")

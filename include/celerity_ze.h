@@ -149,7 +149,8 @@ typedef struct cze_copy {
   size_t box_count;
   // Bytes per element; not 0.
   size_t element_size;
-  // Copies on other lanes that must finish first. They may be released as soon as the call returns.
+  // Copies on other lanes, of this device or of a peer, that must finish first. They may be released as soon as the
+  // call returns.
   const struct cze_event *const *wait_events;
   // Together with `native_wait_event_count`, at most 4096.
   size_t wait_event_count;
@@ -347,7 +348,8 @@ cze_status cze_lane_create_in_context(const struct cze_backend *backend,
 cze_status cze_lane_copy(struct cze_lane *lane, const struct cze_copy *copy, struct cze_event **out);
 
 // Waits for the lane's copies for as long as each takes less than `CZE_TIMEOUT_MS`, then gives up the handle. Its
-// events stay usable.
+// events stay usable. If a copy takes longer, this logs a warning and returns with it pending: to free memory
+// safely, wait for the last event instead.
 void cze_lane_destroy(struct cze_lane *lane);
 
 // Sends the process's messages up to `max_level` to `callback`. NULL sends them to standard error again, under

@@ -60,14 +60,16 @@ inline backend adopt(const std::vector<sycl::queue>& queues, const bool profilin
 class sycl_lane {
   public:
 	sycl_lane(const backend& backend, sycl::queue queue)
-	    : m_queue(std::move(queue)), m_lane(open(backend, m_queue)), m_held(std::make_unique<held>()) {}
+	    : m_queue(std::move(queue)), m_lane(std::make_unique<lane>(open(backend, m_queue))),
+	      m_held(std::make_unique<held>()) {}
 
 	sycl_lane(const sycl_lane&) = delete;
 	sycl_lane(sycl_lane&&) = default;
 	sycl_lane& operator=(const sycl_lane&) = delete;
 	sycl_lane& operator=(sycl_lane&&) = delete;
 
-	/// Waits for the copies, and for the queue to pass them. Events that a stuck device still waits for are leaked.
+	/// Waits for the copies as a lane does, and a second more for the queue to pass them. What is awaited then is
+	/// leaked.
 	~sycl_lane() {
 		m_lane.reset();
 		if(m_held != nullptr && !drain()) { [[maybe_unused]] const auto* const leaked = m_held.release(); }
@@ -84,21 +86,32 @@ class sycl_lane {
 	}
 
 	/// Kernel, then copy: the next copy, and so every later one, waits for all that the queue holds now.
-	void wait_for_queue() { m_awaited = m_queue.ext_oneapi_get_last_event(); }
+	void wait_for_queue() {
+		// Not ext_oneapi_get_last_event: on DPC++'s legacy adapter, that waits on the host until the queue is empty.
+		m_awaited = m_queue.ext_oneapi_submit_barrier();
+		// Behind a host task, the barrier stays in DPC++'s scheduler and has no native event to wait for.
+		if(!m_awaited->get_wait_list().empty()) { std::exchange(m_awaited, std::nullopt)->wait(); }
+	}
 
 	/// Submits a copy that is ordered against the queue only as far as the other two steps say.
 	event enqueue(cze_copy request) {
 		release_finished();
 		if(m_awaited.has_value()) {
-			m_native_waits.assign(request.native_wait_events, request.native_wait_events + request.native_wait_event_count);
+			m_native_waits.assign(
+			    request.native_wait_events, request.native_wait_events + request.native_wait_event_count);
 			// Asking for the handle also submits the batch that holds the event.
 			m_native_waits.push_back(sycl::get_native<detail::level_zero>(*m_awaited));
 			request.native_wait_events = m_native_waits.data();
 			request.native_wait_event_count = m_native_waits.size();
-			// Held before the call, since a copy that fails half-way may wait for it too.
-			m_held->kernels.push_back({*m_awaited, {}});
 		}
-		auto done = m_lane.value().copy(request);
+		cze_event* handle = nullptr;
+		const auto status = cze_lane_copy(m_lane->get(), &request, &handle);
+		event done(handle);
+		// A copy that was refused waits for nothing, but one that failed half-way may.
+		const bool refused = status == CZE_ERROR_INVALID_ARGUMENT || status == CZE_ERROR_INVALID_REQUEST ||
+		                     status == CZE_ERROR_NO_PEER_ACCESS || status == CZE_ERROR_LIMIT;
+		if(m_awaited.has_value() && !refused) { m_held->kernels.push_back({*m_awaited, {}}); }
+		check(status);
 		for(auto kernel = m_held->kernels.rbegin(); kernel != m_held->kernels.rend() && !kernel->waiter; ++kernel) {
 			kernel->waiter = done;
 		}
@@ -139,7 +152,7 @@ class sycl_lane {
 	};
 
 	sycl::queue m_queue;
-	std::optional<lane> m_lane;
+	std::unique_ptr<lane> m_lane;
 	std::unique_ptr<held> m_held;
 	std::optional<sycl::event> m_awaited;
 	std::vector<void*> m_native_waits;

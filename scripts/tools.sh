@@ -3,6 +3,8 @@
 
 tools=$PWD/.tools
 PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+# On a machine with no GCC of its own, conda-forge's DPC++ must be told of the one that comes with it.
+[[ -e /usr/bin/g++ ]] || command -v icpx >/dev/null || export ICPXCFG=$tools/dpcpp/bin/x86_64-conda-linux-gnu-icpx.cfg
 
 say() { printf '\n== %s\n' "$*" >&2; }
 die() {

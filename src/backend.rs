@@ -82,7 +82,9 @@ impl Backend {
         find: impl FnOnce(&Settings) -> Result<Vec<(Gpu, Option<Arc<ze::Context>>)>>,
     ) -> Result<Self> {
         refuse_in_forked_child()?;
-        let settings = config.settings.clone().map_or_else(Settings::from_env, Ok)?;
+        let mut settings = config.settings.clone().map_or_else(Settings::from_env, Ok)?;
+        // Multiples of it must not overflow.
+        settings.timeout = settings.timeout.min(std::time::Duration::from_millis(u32::MAX.into()));
         let options = stream_options(config, &settings)?;
         let devices = with_contexts(find(&settings)?)?;
         let parking = Parking::new(settings.timeout);

@@ -8,6 +8,7 @@ use crate::stream::{Job, Stream};
 use crate::{Backend, Buffer, Error, ErrorKind, Event, Result, lock, ze};
 use level_zero_sys::{ze_context_handle_t, ze_event_handle_t};
 use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex};
 
 /// The most lanes that one backend may have open.
@@ -37,7 +38,7 @@ pub struct RawCopy<'a> {
     pub dest: *mut c_void,
     /// What to copy.
     pub request: Request<'a>,
-    /// Copies on other lanes that must finish first.
+    /// Copies on other lanes, of this device or of a peer, that must finish first.
     pub after: &'a [Event],
     /// Native events that must be signalled first.
     pub after_native: &'a [ze_event_handle_t],
@@ -94,10 +95,16 @@ impl Lane {
         let copy =
             RawCopy { source: source.pointer(), dest: dest.pointer(), request: *request, after, after_native: &[] };
         // SAFETY: the spans lie within the buffers, which keep their memory and deny access until the copy is done.
-        let outcome = unsafe { self.submit(&copy, &plan) };
-        source.note_use(&outcome);
-        dest.note_use(&outcome);
-        outcome
+        let outcome = catch_unwind(AssertUnwindSafe(|| unsafe { self.submit(&copy, &plan) }));
+        for buffer in [source, dest] {
+            match &outcome {
+                Ok(Ok(event)) => buffer.note_use(event),
+                Ok(Err(error)) if !error.commands_may_run() => {}
+                // The program's logger can panic after the append.
+                _ => buffer.note_untracked_use(),
+            }
+        }
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Submits a copy between raw pointers. It keeps no reference into `copy`, and does not wait.
@@ -114,7 +121,6 @@ impl Lane {
     /// As for [`Self::copy_raw`]; `plan` is the request's.
     unsafe fn submit(&self, copy: &RawCopy, plan: &Plan) -> Result<Event> {
         refuse_in_forked_child()?;
-        self.check_waits(copy)?;
         let shared = &self.backend.0;
         let router = Router {
             devices: &shared.devices,
@@ -123,6 +129,7 @@ impl Lane {
             context: &self.context,
             check: shared.settings.check,
         };
+        Self::check_waits(copy, &router)?;
         let route = router.route(plan, copy.source, copy.dest)?;
         let job = Job {
             plan,
@@ -130,6 +137,7 @@ impl Lane {
             dest: copy.dest,
             direction: route.direction,
             driver_memory: route.driver_memory,
+            peer_allocations: route.peer.map(|_| route.peer_allocations),
             forced: shared.settings.strategy,
             after: copy.after,
             after_native: copy.after_native,
@@ -145,7 +153,7 @@ impl Lane {
         })
     }
 
-    fn check_waits(&self, copy: &RawCopy) -> Result<()> {
+    fn check_waits(copy: &RawCopy, router: &Router) -> Result<()> {
         let refuse = |kind, message: String| Err(Error::new(kind, message));
         if copy.after.len() + copy.after_native.len() > MAX_WAITS {
             return refuse(ErrorKind::Limit, format!("a request may wait for at most {MAX_WAITS} events"));
@@ -153,18 +161,7 @@ impl Lane {
         if let Some(index) = copy.after_native.iter().position(|native| *native == Default::default()) {
             return refuse(ErrorKind::InvalidRequest, format!("native wait event {index} is null"));
         }
-        for event in copy.after.iter().filter(|event| !event.is_known_complete()) {
-            let other = &event.signal().device;
-            other.alive()?;
-            if other.gpu.driver != self.device.gpu.driver {
-                let message = format!(
-                    "{} cannot wait for an event of {other}, which has another driver; wait on the host",
-                    self.device
-                );
-                return refuse(ErrorKind::InvalidRequest, message);
-            }
-        }
-        Ok(())
+        copy.after.iter().filter(|event| !event.is_known_complete()).try_for_each(|event| router.check_wait(event))
     }
 }
 

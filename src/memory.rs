@@ -114,19 +114,19 @@ impl Buffer {
         std::sync::Arc::ptr_eq(&self.backend.0, &backend.0)
     }
 
-    pub(crate) fn note_use(&self, outcome: &Result<Event>) {
-        let mut uses = lock(&self.uses);
-        match (outcome, &mut *uses) {
-            (Ok(event), Some(events)) => {
-                // Pruning only when the list would have to grow keeps a long burst linear.
-                if events.len() == events.capacity() {
-                    events.retain(|earlier| !earlier.is_known_complete());
-                }
-                events.push(event.clone());
+    pub(crate) fn note_use(&self, event: &Event) {
+        if let Some(events) = &mut *lock(&self.uses) {
+            // Pruning only when the list is full, and then leaving as much room again, keeps a long burst linear.
+            if events.len() == events.capacity() {
+                events.retain(|earlier| !matches!(earlier.is_complete(), Ok(true)));
+                events.reserve(events.len());
             }
-            (Err(error), _) if error.commands_may_run() => *uses = None,
-            _ => {}
+            events.push(event.clone());
         }
+    }
+
+    pub(crate) fn note_untracked_use(&self) {
+        *lock(&self.uses) = None;
     }
 
     fn settle(&mut self, timeout: Duration) -> Result<()> {

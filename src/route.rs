@@ -4,7 +4,8 @@ use crate::device::Device;
 use crate::peers::Peers;
 use crate::plan::{Plan, find_overlap};
 use crate::ze::{self, Residence};
-use crate::{Direction, Error, ErrorKind, Result};
+use crate::{Direction, Error, ErrorKind, Event, Result};
+use level_zero_sys::ze_device_handle_t;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,7 +15,8 @@ enum Place {
     /// Host memory that the lane's driver did not allocate.
     Ordinary,
     Pinned,
-    Device(usize),
+    /// The owner, and the id of the allocation.
+    Device(usize, u64),
 }
 
 pub(crate) struct Route {
@@ -23,6 +25,8 @@ pub(crate) struct Route {
     pub driver_memory: bool,
     /// A device other than the lane's whose memory takes part.
     pub peer: Option<usize>,
+    /// For each side, the id of its allocation if that is on a peer, and else 0.
+    pub peer_allocations: [u64; 2],
 }
 
 /// A lane's view of its backend.
@@ -42,7 +46,12 @@ fn refuse<T>(message: String) -> Result<T> {
 impl Router<'_> {
     pub fn route(&self, plan: &Plan, source: *const c_void, dest: *const c_void) -> Result<Route> {
         if plan.shape().bytes == 0 {
-            return Ok(Route { direction: Direction::HostToHost, driver_memory: true, peer: None });
+            return Ok(Route {
+                direction: Direction::HostToHost,
+                driver_memory: true,
+                peer: None,
+                peer_allocations: [0; 2],
+            });
         }
         let places =
             [self.place("source", source, plan.source_span())?, self.place("destination", dest, plan.dest_span())?];
@@ -54,17 +63,44 @@ impl Router<'_> {
             ));
         }
         let direction = match places {
-            [Place::Device(a), Place::Device(b)] if a == b => Direction::WithinDevice,
-            [Place::Device(_), Place::Device(_)] => Direction::BetweenDevices,
-            [Place::Device(_), _] => Direction::DeviceToHost,
-            [_, Place::Device(_)] => Direction::HostToDevice,
+            [Place::Device(a, _), Place::Device(b, _)] if a == b => Direction::WithinDevice,
+            [Place::Device(_, _), Place::Device(_, _)] => Direction::BetweenDevices,
+            [Place::Device(_, _), _] => Direction::DeviceToHost,
+            [_, Place::Device(_, _)] => Direction::HostToDevice,
             _ => Direction::HostToHost,
         };
-        let peer = places.into_iter().find_map(|place| match place {
-            Place::Device(owner) if owner != self.device.index => Some(owner),
+        let on_peers = places.map(|place| match place {
+            Place::Device(owner, id) if owner != self.device.index => Some((owner, id)),
             _ => None,
         });
-        Ok(Route { direction, driver_memory: !places.contains(&Place::Ordinary), peer })
+        Ok(Route {
+            direction,
+            driver_memory: !places.contains(&Place::Ordinary),
+            peer: on_peers.into_iter().flatten().next().map(|(owner, _)| owner),
+            peer_allocations: on_peers.map(|side| side.map_or(0, |(_, id)| id)),
+        })
+    }
+
+    /// Intel's driver may keep an event's state in its device's memory, and aborts if the waiter cannot map that.
+    pub fn check_wait(&self, event: &Event) -> Result<()> {
+        let other = &event.signal().device;
+        other.alive()?;
+        let obstacle = match self.owner_of(other.gpu.raw.raw()) {
+            Some(owner) => self.peers.obstacle(self.device.index, owner.index),
+            None => Some("it is outside this backend"),
+        };
+        obstacle.map_or(Ok(()), |obstacle| {
+            let message = format!(
+                "{} cannot wait for an event of {other}, which is no peer: {obstacle}; wait on the host",
+                self.device
+            );
+            Err(Error::new(ErrorKind::NoPeerAccess, message))
+        })
+    }
+
+    fn owner_of(&self, handle: ze_device_handle_t) -> Option<&Device> {
+        let mut candidates = [self.device].into_iter().chain(self.devices.iter().map(|device| &**device));
+        candidates.find(|device| device.gpu.family.iter().any(|member| member.raw() == handle))
     }
 
     fn place(&self, side: &str, base: *const c_void, span: Range<u64>) -> Result<Place> {
@@ -92,7 +128,7 @@ impl Router<'_> {
         }
         match residence {
             Residence::Host => Ok(Place::Pinned),
-            Residence::Device(handle) => self.reach(side, handle),
+            Residence::Device(handle, id) => self.reach(side, handle, id),
             Residence::Unknown => self.place_beyond_driver(side, first_byte),
         }
     }
@@ -100,20 +136,18 @@ impl Router<'_> {
     /// Another driver's device memory looks like host memory to ours, which would fault on it.
     fn place_beyond_driver(&self, side: &str, pointer: *const c_void) -> Result<Place> {
         for other in self.devices.iter().filter(|other| other.gpu.driver != self.device.gpu.driver) {
-            if let Residence::Device(handle) =
+            if let Residence::Device(handle, id) =
                 other.context.residence(pointer).map_err(|failure| other.blame(failure))?
             {
-                return self.reach(side, handle);
+                return self.reach(side, handle, id);
             }
         }
         Ok(Place::Ordinary)
     }
 
-    fn reach(&self, side: &str, handle: level_zero_sys::ze_device_handle_t) -> Result<Place> {
-        let owns = |device: &&Device| device.gpu.family.iter().any(|member| member.raw() == handle);
-        let mut candidates = [self.device].into_iter().chain(self.devices.iter().map(|device| &**device));
+    fn reach(&self, side: &str, handle: ze_device_handle_t, id: u64) -> Result<Place> {
         let no_access = |message| Err(Error::new(ErrorKind::NoPeerAccess, message));
-        let Some(owner) = candidates.find(owns) else {
+        let Some(owner) = self.owner_of(handle) else {
             return no_access(format!(
                 "{} has no peer access to the {side}, which is on a device outside this backend",
                 self.device
@@ -126,6 +160,6 @@ impl Router<'_> {
                 self.device
             ));
         }
-        owner.alive().map(|()| Place::Device(owner.index))
+        owner.alive().map(|()| Place::Device(owner.index, id))
     }
 }

@@ -207,6 +207,8 @@ impl<'a> Rig<'a> {
             dest,
             direction,
             driver_memory: true,
+            // Each pair is tried with native copies first.
+            peer_allocations: None,
             forced: Some(strategy),
             after: &[],
             after_native: &[],

@@ -23,7 +23,7 @@ add_script_test(exported_symbols exported_symbols.sh "${staged}/${soname}" "${so
 
 add_program(every_function c/every_function.c)
 target_compile_definitions(every_function PRIVATE EXPECTED_VERSION="${PROJECT_VERSION}")
-add_emulator_test(c_abi COMMAND every_function ENVIRONMENT ZE_ENABLE_HANDLE_LIFETIME=1)
+add_emulator_test(c_abi COMMAND every_function)
 
 add_program(lifetimes c/lifetimes.c)
 foreach(case every_order fork atexit_before_teardown atexit_registered_first library_destructor after_teardown)
@@ -35,7 +35,7 @@ endforeach()
 
 if(VALGRIND)
   set(valgrind "${VALGRIND}" --quiet --error-exitcode=1 --leak-check=full --show-leak-kinds=definite
-    --errors-for-leak-kinds=definite --fair-sched=yes "--suppressions=${CMAKE_CURRENT_SOURCE_DIR}/c/loader.supp")
+    --errors-for-leak-kinds=definite --fair-sched=yes "--suppressions=${CMAKE_CURRENT_SOURCE_DIR}/c/valgrind.supp")
   add_emulator_test(valgrind_c_abi COMMAND ${valgrind} $<TARGET_FILE:every_function> ENVIRONMENT CZE_STRATEGY=region)
   add_emulator_test(valgrind_lifetimes COMMAND ${valgrind} $<TARGET_FILE:lifetimes> every_order ENVIRONMENT CZE_STRATEGY=region)
 endif()

@@ -2,7 +2,7 @@
 
 set(CELERITY_ALL_TESTS "" CACHE FILEPATH "Celerity's all_tests, already built with the Level Zero backend")
 # Its threads would otherwise each want a core. The library just built takes the place of the one that it was linked to.
-set(celerity_environment CELERITY_THREAD_PINNING=false "LD_PRELOAD=${staged}/${soname}")
+set(celerity_environment CELERITY_THREAD_PINNING=false "LD_PRELOAD=${soname}" "LD_LIBRARY_PATH=${staged}:${library_path}")
 
 function(add_celerity_test name)
   add_emulator_test(celerity/${name} ENVIRONMENT ${celerity_environment} ${ARGN})

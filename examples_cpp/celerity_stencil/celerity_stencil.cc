@@ -28,7 +28,8 @@ std::vector<uint32_t> solve_on_cpu(const size_t side, const size_t steps) {
 	}
 	for(size_t step = 0; step < steps; ++step, now.swap(next)) {
 		for(size_t cell = 0; cell < now.size(); ++cell) {
-			next[cell] = stencil(cell / side, cell % side, side, [&](const size_t y, const size_t x) { return now[y * side + x]; });
+			next[cell] = stencil(
+			    cell / side, cell % side, side, [&](const size_t y, const size_t x) { return now[y * side + x]; });
 		}
 	}
 	return now;
@@ -54,7 +55,8 @@ int main(int argc, char** argv) try {
 		queue.submit([&](celerity::handler& cgh) {
 			const auto cross = celerity::access::neighborhood({1, 1}, celerity::neighborhood_shape::along_axes);
 			const celerity::accessor in(now, cgh, cross, celerity::read_only);
-			const celerity::accessor out(next, cgh, celerity::access::one_to_one(), celerity::write_only, celerity::no_init);
+			const celerity::accessor out(
+			    next, cgh, celerity::access::one_to_one(), celerity::write_only, celerity::no_init);
 			celerity::experimental::hint(cgh, celerity::experimental::hints::split_2d());
 			cgh.parallel_for(grid, [=](const celerity::item<2> at) {
 				out[at] = stencil(at[0], at[1], side, [&](const size_t y, const size_t x) { return in[{y, x}]; });
@@ -65,7 +67,8 @@ int main(int argc, char** argv) try {
 	const auto result = queue.fence(now).get();
 	const auto expected = solve_on_cpu(side, steps);
 	const bool right = std::equal(expected.begin(), expected.end(), result.get_data());
-	std::printf("%zu steps of %zu x %zu: the result %s the CPU's.\n", steps, side, side, right ? "matches" : "DOES NOT MATCH");
+	std::printf(
+	    "%zu steps of %zu x %zu: the result %s the CPU's.\n", steps, side, side, right ? "matches" : "DOES NOT MATCH");
 	return right ? EXIT_SUCCESS : EXIT_FAILURE;
 } catch(const std::exception& error) {
 	std::fprintf(stderr, "celerity_stencil: %s\n", error.what());

@@ -39,7 +39,8 @@ struct half {
 	cze::lane lane;
 
 	half(const cze::backend& backend, const uint32_t device, const cze::index3& grid, const bool is_left)
-	    : allocation(cze::box_at({0, 0, is_left ? 0 : grid[2] / 2 - halo_width}, {grid[0], grid[1], grid[2] / 2 + halo_width})),
+	    : allocation(cze::box_at(
+	          {0, 0, is_left ? 0 : grid[2] / 2 - halo_width}, {grid[0], grid[1], grid[2] / 2 + halo_width})),
 	      halo(cze::box_at({0, 0, is_left ? grid[2] / 2 : allocation.min[2]}, {grid[0], grid[1], halo_width})),
 	      on_host(backend.alloc_host<uint32_t>(cell_count(allocation))),
 	      on_device(backend.alloc_device<uint32_t>(device, cell_count(allocation))),
@@ -61,10 +62,12 @@ struct half {
 		const auto theirs = cze::strided(from.allocation);
 		const auto ours = cze::strided(allocation);
 		if(are_peers) {
-			return lane.copy(cze::request(from.on_device.get(), theirs, on_device.get(), ours, boxes, sizeof(uint32_t)));
+			return lane.copy(
+			    cze::request(from.on_device.get(), theirs, on_device.get(), ours, boxes, sizeof(uint32_t)));
 		}
 		const auto packed = cze::linearized();
-		from.lane.copy(cze::request(from.on_device.get(), theirs, staging.get(), packed, boxes, sizeof(uint32_t))).wait();
+		from.lane.copy(cze::request(from.on_device.get(), theirs, staging.get(), packed, boxes, sizeof(uint32_t)))
+		    .wait();
 		return lane.copy(cze::request(staging.get(), packed, on_device.get(), ours, boxes, sizeof(uint32_t)));
 	}
 
@@ -78,7 +81,8 @@ struct half {
 	}
 };
 
-bool exchange(const cze::backend& backend, const uint32_t second_device, const char* const name, const cze::index3& grid) {
+bool exchange(
+    const cze::backend& backend, const uint32_t second_device, const char* const name, const cze::index3& grid) {
 	half left(backend, 0, grid, true);
 	half right(backend, second_device, grid, false);
 	const bool are_peers = backend.are_peers(0, second_device);

@@ -17,10 +17,16 @@ struct matrix {
 	size_t row_stride;
 	size_t column_stride = 1;
 
-	[[nodiscard]] float& at(const size_t row, const size_t column) const { return data[row * row_stride + column * column_stride]; }
+	[[nodiscard]] float& at(const size_t row, const size_t column) const {
+		return data[row * row_stride + column * column_stride];
+	}
 	[[nodiscard]] matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
-	[[nodiscard]] matrix row_range(const size_t first, const size_t count) const { return {&at(first, 0), count, columns, row_stride}; }
-	[[nodiscard]] matrix column_range(const size_t first, const size_t count) const { return {&at(0, first), rows, count, row_stride}; }
+	[[nodiscard]] matrix row_range(const size_t first, const size_t count) const {
+		return {&at(first, 0), count, columns, row_stride};
+	}
+	[[nodiscard]] matrix column_range(const size_t first, const size_t count) const {
+		return {&at(0, first), rows, count, row_stride};
+	}
 };
 
 enum class operation : uint8_t {
@@ -74,7 +80,9 @@ class cpu_engine final : public engine {
 	}
 
 	void elementwise(const operation op, const matrix& out, const matrix& other) override {
-		fill(out, [&](const size_t row, const size_t column) { return apply(op, out.at(row, column), other.at(row, column)); });
+		fill(out, [&](const size_t row, const size_t column) {
+			return apply(op, out.at(row, column), other.at(row, column));
+		});
 	}
 
 	void copy(const matrix& out, const matrix& in) override {
@@ -104,16 +112,19 @@ class gpu_engine final : public engine {
 	    : m_backend(backend), m_device(device), m_lane(backend, example::in_order_queue(gpu)) {}
 
 	matrix allocate(const size_t rows, const size_t columns) override {
-		return {m_memory.emplace_back(m_backend.alloc_device<float>(m_device, rows * columns)).get(), rows, columns, columns};
+		return {m_memory.emplace_back(m_backend.alloc_device<float>(m_device, rows * columns)).get(), rows, columns,
+		    columns};
 	}
 
 	void multiply(const matrix& out, const matrix& a, const matrix& b) override {
-		m_lane.queue().parallel_for(sycl::range(out.rows, out.columns), [=](const sycl::id<2> at) { out.at(at[0], at[1]) = dot(a, at[0], b, at[1]); });
+		m_lane.queue().parallel_for(sycl::range(out.rows, out.columns),
+		    [=](const sycl::id<2> at) { out.at(at[0], at[1]) = dot(a, at[0], b, at[1]); });
 	}
 
 	void elementwise(const operation op, const matrix& out, const matrix& other) override {
-		m_lane.queue().parallel_for(sycl::range(out.rows, out.columns),
-		    [=](const sycl::id<2> at) { out.at(at[0], at[1]) = apply(op, out.at(at[0], at[1]), other.at(at[0], at[1])); });
+		m_lane.queue().parallel_for(sycl::range(out.rows, out.columns), [=](const sycl::id<2> at) {
+			out.at(at[0], at[1]) = apply(op, out.at(at[0], at[1]), other.at(at[0], at[1]));
+		});
 	}
 
 	void copy(const matrix& out, const matrix& in) override {
@@ -123,7 +134,9 @@ class gpu_engine final : public engine {
 	}
 
 	void prefetch(const matrix& out, const matrix& in) override {
-		const auto layout = [](const matrix& side) { return cze::strided(cze::box_at({0, 0, 0}, {1, side.rows, side.row_stride})); };
+		const auto layout = [](const matrix& side) {
+			return cze::strided(cze::box_at({0, 0, 0}, {1, side.rows, side.row_stride}));
+		};
 		const std::array boxes{cze::box_at({0, 0, 0}, {1, in.rows, in.columns})};
 		m_last_copy = m_lane.enqueue(cze::request(in.data, layout(in), out.data, layout(out), boxes, sizeof(float)));
 	}

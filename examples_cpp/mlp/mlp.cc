@@ -90,13 +90,15 @@ class worker {
 
 void randomize(const matrix& out, const float scale, const unsigned seed) {
 	std::mt19937 random(seed);
-	std::generate_n(out.data, out.rows * out.columns, [&] { return std::uniform_real_distribution(-scale, scale)(random); });
+	std::generate_n(
+	    out.data, out.rows * out.columns, [&] { return std::uniform_real_distribution(-scale, scale)(random); });
 }
 
 /// For every step, the mean gradient and then the loss.
 using history = std::vector<std::array<float, weight_count + 1>>;
 
-history train(const char* const mode, const cze::backend& backend, std::vector<std::unique_ptr<engine>> engines, const matrix& data, const size_t steps) {
+history train(const char* const mode, const cze::backend& backend, std::vector<std::unique_ptr<engine>> engines,
+    const matrix& data, const size_t steps) {
 	const size_t batch_size = data.columns / batches;
 	const auto batch = [&](const size_t step) { return data.column_range(step % batches * batch_size, batch_size); };
 	const pinned weights(backend, 1, weight_count);
@@ -170,7 +172,8 @@ int main(const int argc, char** const argv) try {
 	const bool gpu_matches = matches(run("gpu", true, false), expected);
 	const bool hybrid_matches = matches(run("hybrid", true, true), expected);
 	const bool learned = expected.back()[weight_count] < 0.5F * expected.front()[weight_count];
-	std::printf("The gradients of every step %s the CPU's, and the loss %s.\n", gpu_matches && hybrid_matches ? "match" : "DO NOT MATCH", learned ? "fell" : "DID NOT FALL");
+	std::printf("The gradients of every step %s the CPU's, and the loss %s.\n",
+	    gpu_matches && hybrid_matches ? "match" : "DO NOT MATCH", learned ? "fell" : "DID NOT FALL");
 	return gpu_matches && hybrid_matches && learned ? EXIT_SUCCESS : EXIT_FAILURE;
 } catch(const std::exception& error) {
 	std::fprintf(stderr, "mlp: %s\n", error.what());

@@ -2,8 +2,8 @@
 //
 //   wave [side] [steps] [picture.png]
 //
-// Each part has two queues. One updates the interior, which needs no halo. Meanwhile the other fetches the halos and then
-// updates the part's rim. The host only submits, and waits once, at the end.
+// Each part has two queues. One updates the interior, which needs no halo. Meanwhile the other fetches the halos and
+// then updates the part's rim. The host only submits, and waits once, at the end.
 
 #include "example.hpp"
 #include "png.hpp"
@@ -34,8 +34,10 @@ field initial_field(const size_t side) {
 		for(size_t x = 1; x <= side; ++x) {
 			for(const auto& [drop_y, drop_x] : {std::pair(0.35, 0.3), std::pair(0.6, 0.72)}) {
 				const auto scale = static_cast<double>(side);
-				const double distance = std::hypot(static_cast<double>(y) / scale - drop_y, static_cast<double>(x) / scale - drop_x);
-				values[y * pitch + x] += static_cast<float>(std::exp(-distance * distance * 400) * std::cos(distance * 120));
+				const double distance =
+				    std::hypot(static_cast<double>(y) / scale - drop_y, static_cast<double>(x) / scale - drop_x);
+				values[y * pitch + x] +=
+				    static_cast<float>(std::exp(-distance * distance * 400) * std::cos(distance * 120));
 			}
 		}
 	}
@@ -65,8 +67,11 @@ struct part {
 	cze::sycl_lane rim_lane;
 	sycl::event interior_done;
 	sycl::event rim_done;
+	/// Tells the neighbours that the rim is done. DPC++ can leave its own events between devices in an unsent batch.
+	cze::event rim_published;
 
-	part(const cze::backend& backend, const uint32_t device, const sycl::device& gpu, const size_t index, const size_t size)
+	part(const cze::backend& backend, const uint32_t device, const sycl::device& gpu, const size_t index,
+	    const size_t size)
 	    : size(size), owned(cze::box_at({0, 1 + index / 2 * size, 1 + index % 2 * size}, {1, size, size})),
 	      allocation(cze::box_at({0, owned.min[1] - 1, owned.min[2] - 1}, {1, size + 2, size + 2})),
 	      halos{cze::box_at({0, owned.min[1], size + 1 - index % 2}, {1, size, 1}),
@@ -76,20 +81,26 @@ struct part {
 	      interior_queue(example::in_order_queue(gpu)), rim_lane(backend, example::in_order_queue(gpu)) {}
 
 	/// `rims` are the events of the previous step.
-	void submit_step(const size_t step, const std::array<const part*, 2>& neighbours, const std::array<sycl::event, 2>& rims) {
+	void submit_step(
+	    const size_t step, const std::array<const part*, 2>& neighbours, const std::array<cze::event, 2>& rims) {
 		float* const now = fields[step % 2].get();
 		float* const next = fields[(step + 1) % 2].get();
 		const size_t n = size;
 
-		rim_lane.queue().ext_oneapi_submit_barrier({rims[0], rims[1], interior_done});
+		rim_lane.queue().ext_oneapi_submit_barrier({interior_done});
 		interior_done = interior_queue.parallel_for(sycl::range(n - 2, n - 2), rim_done,
 		    [=](const sycl::id<2> at) { advance(now, next, (at[0] + 2) * (n + 2) + at[1] + 2, n + 2); });
 
 		rim_lane.wait_for_queue();
 		for(size_t side = 0; side < 2; ++side) {
 			const part& from = *neighbours[side];
-			rim_lane.enqueue(cze::request(from.fields[step % 2].get(), cze::strided(from.allocation), now,
-			    cze::strided(allocation), std::array{halos[side]}, sizeof(float)));
+			const std::array boxes{halos[side]};
+			auto request = cze::request(from.fields[step % 2].get(), cze::strided(from.allocation), now,
+			    cze::strided(allocation), boxes, sizeof(float));
+			const cze_event* const after = rims[side].get();
+			request.wait_events = &after;
+			request.wait_event_count = 1;
+			rim_lane.enqueue(request);
 		}
 		rim_lane.make_queue_wait();
 		// The rim is four strips of n - 1 cells, each starting at a corner.
@@ -99,6 +110,7 @@ struct part {
 			const std::array<size_t, 4> xs{1 + along, n, n - along, 1};
 			advance(now, next, ys[at[0]] * (n + 2) + xs[at[0]], n + 2);
 		});
+		rim_published = rim_lane.copy(cze::request(nullptr, {}, nullptr, {}, std::array<cze_box, 0>(), 1));
 	}
 };
 
@@ -123,12 +135,15 @@ field solve_on_gpus(const size_t side, const size_t steps) {
 		auto& added = parts.emplace_back(backend, device, gpus[device], index, side / 2);
 		for(const auto& memory : added.fields) {
 			const std::array boxes{added.allocation};
-			added.rim_lane.copy(cze::request(host.get(), whole, memory.get(), cze::strided(added.allocation), boxes, sizeof(float))).wait();
+			added.rim_published = added.rim_lane.copy(
+			    cze::request(host.get(), whole, memory.get(), cze::strided(added.allocation), boxes, sizeof(float)));
+			added.rim_published.wait();
 		}
 	}
 
 	for(size_t step = 0; step < steps; ++step) {
-		const std::array rims{parts[0].rim_done, parts[1].rim_done, parts[2].rim_done, parts[3].rim_done};
+		const std::array rims{
+		    parts[0].rim_published, parts[1].rim_published, parts[2].rim_published, parts[3].rim_published};
 		for(size_t index = 0; index < 4; ++index) {
 			parts[index].submit_step(step, {&parts[index ^ 1], &parts[index ^ 2]}, {rims[index ^ 1], rims[index ^ 2]});
 		}
@@ -137,7 +152,14 @@ field solve_on_gpus(const size_t side, const size_t steps) {
 	for(auto& each : parts) {
 		each.rim_lane.queue().ext_oneapi_submit_barrier({each.interior_done});
 		const float* const result = each.fields[steps % 2].get();
-		each.rim_lane.copy(cze::request(result, cze::strided(each.allocation), host.get(), whole, std::array{each.owned}, sizeof(float))).wait();
+		each.rim_lane
+		    .copy(cze::request(
+		        result, cze::strided(each.allocation), host.get(), whole, std::array{each.owned}, sizeof(float)))
+		    .wait();
+	}
+	for(auto& each : parts) {
+		each.interior_queue.wait_and_throw();
+		each.rim_lane.queue().wait_and_throw();
 	}
 	const auto counters = backend.counters();
 	std::printf("Copies took %lu driver calls; row by row they would take %lu.\n", counters.commands, counters.runs);
@@ -177,7 +199,8 @@ int main(const int argc, char** const argv) try {
 		wrong += std::abs(result[cell] - expected[cell]) <= 1e-4F ? 0 : 1;
 	}
 	write_picture(picture, result, side);
-	std::printf("%zu steps of %zu x %zu: %zu cells differ from the CPU's. The field is in %s.\n", steps, side, side, wrong, picture.c_str());
+	std::printf("%zu steps of %zu x %zu: %zu cells differ from the CPU's. The field is in %s.\n", steps, side, side,
+	    wrong, picture.c_str());
 	return wrong == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 } catch(const std::exception& error) {
 	std::fprintf(stderr, "wave: %s\n", error.what());

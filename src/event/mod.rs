@@ -32,8 +32,29 @@ pub(crate) struct Signal {
     /// How many of the timers the request uses.
     timers_used: AtomicU8,
     complete: AtomicBool,
+    /// Whether a thread is asking the driver. Intel's tidies up after the first successful query, without a lock.
+    being_asked: AtomicBool,
     pub device: Arc<Device>,
     lane: Weak<Pending>,
+}
+
+impl Signal {
+    fn used_timers(&self) -> &[ze::Event] {
+        self.timers.as_ref().map_or(&[], |timers| &timers[..self.timers_used.load(Ordering::Relaxed).into()])
+    }
+
+    fn ask(&self, ask: impl FnOnce(&ze::Event) -> ze::Result<bool>) -> ze::Result<bool> {
+        if self.complete.load(Ordering::Relaxed) {
+            return Ok(true);
+        }
+        if !ask(&self.done)? {
+            return Ok(false);
+        }
+        // That tidying touches the list, so the timers get their first query while it exists.
+        self.used_timers().iter().try_for_each(|timer| timer.query().map(drop))?;
+        self.complete.store(true, Ordering::Release);
+        Ok(true)
+    }
 }
 
 /// Tells when a request is done. It may be dropped at any time, and used from any thread.
@@ -74,11 +95,13 @@ impl Event {
     /// The time on the device from the start of the request's first command to the end of its last. `None` unless
     /// the backend profiles.
     pub fn device_time(&self) -> Result<Option<Duration>> {
-        let Some(timers) = &self.0.timers else { return Ok(None) };
+        if self.0.timers.is_none() {
+            return Ok(None);
+        }
         if !self.is_complete()? {
             return Err(Error::new(ErrorKind::Unavailable, "the copy has no device time until it is complete"));
         }
-        let used = &timers[..self.0.timers_used.load(Ordering::Relaxed).into()];
+        let used = self.0.used_timers();
         let (Some(first), Some(last)) = (used.first(), used.last()) else { return Ok(Some(Duration::ZERO)) };
         let ticks = |timer: &ze::Event| timer.ticks().map_err(|failure| self.0.device.blame(failure));
         Ok(Some(self.0.device.gpu.time_between(ticks(first)?.kernelStart, ticks(last)?.kernelEnd)))
@@ -89,18 +112,20 @@ impl Event {
         self.0.done.raw()
     }
 
-    /// Asks the native event, unless the answer is known.
+    /// Asks the native event, unless the answer is known or another thread is about to get it.
     fn poll(&self, ask: impl FnOnce(&ze::Event) -> ze::Result<bool>) -> Result<bool> {
         if self.is_known_complete() {
             return Ok(true);
         }
         // A reset may signal the events of commands that never ran.
         self.0.device.alive()?;
-        let complete = ask(&self.0.done).map_err(|failure| self.0.device.blame(failure))?;
-        if complete {
-            self.0.complete.store(true, Ordering::Release);
+        if self.0.being_asked.swap(true, Ordering::Acquire) {
+            std::thread::yield_now();
+            return Ok(self.is_known_complete());
         }
-        Ok(complete)
+        let answer = self.0.ask(ask);
+        self.0.being_asked.store(false, Ordering::Release);
+        answer.map_err(|failure| self.0.device.blame(failure))
     }
 
     /// Polls, and looks into why a pending request might stay so.

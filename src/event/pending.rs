@@ -89,23 +89,25 @@ impl Pending {
         self.retired.load(Ordering::Acquire)
     }
 
-    pub fn push<'a>(&self, request: Submitted, awaited: impl Iterator<Item = &'a Event>) {
+    pub fn push(&self, request: Submitted, awaited: impl Iterator<Item = Event>) {
         let mut queue = lock(&self.queue);
+        // What callers have seen finish goes now, at no driver call, lest it hold other lanes' events.
+        let _ = self.retire_in(&mut queue, |_| Ok(false));
         let number = self.retired() + queue.requests.len() as u64;
-        queue.awaited.extend(awaited.map(|event| (number, event.clone())));
+        queue.awaited.extend(awaited.map(|event| (number, event)));
         queue.requests.push_back(request);
     }
 
     /// Lets go of finished requests, and returns the oldest of the rest.
     pub fn retire(&self) -> Result<Option<Event>> {
         let mut queue = lock(&self.queue);
-        self.retire_in(&mut queue)?;
+        self.retire_in(&mut queue, ze::Event::query)?;
         Ok(queue.requests.front().map(|request| request.event.clone()))
     }
 
-    fn retire_in(&self, queue: &mut Queue) -> Result<()> {
+    fn retire_in(&self, queue: &mut Queue, ask: impl Fn(&ze::Event) -> ze::Result<bool>) -> Result<()> {
         while let Some(oldest) = queue.requests.front() {
-            if !oldest.event.poll(ze::Event::query)? {
+            if !oldest.event.poll(&ask)? {
                 break;
             }
             queue.requests.pop_front();
@@ -130,7 +132,7 @@ impl Pending {
             && let Ok(mut queue) = self.queue.try_lock()
             && !queue.awaited.is_empty()
         {
-            self.retire_in(&mut queue)?;
+            self.retire_in(&mut queue, ze::Event::query)?;
             let blocking = queue.awaited.iter().take_while(|(waiter, _)| *waiter == self.retired());
             let mut errors = blocking.filter_map(|(_, awaited)| awaited.is_complete().err());
             if let Some(error) = errors.find(|error| error.kind() == ErrorKind::DeviceLost) {
@@ -145,7 +147,7 @@ impl Pending {
     pub fn oldest(&self, patient: bool) -> Option<PendingRequest> {
         let mut queue = if patient { lock(&self.queue) } else { self.queue.try_lock().ok()? };
         // A request whose query fails is the one to name.
-        let _ = self.retire_in(&mut queue);
+        let _ = self.retire_in(&mut queue, ze::Event::query);
         queue.requests.front().map(|request| self.report(request))
     }
 

@@ -67,6 +67,7 @@ impl Supply {
                 timers: timer_pool.as_ref().map(timers).transpose()?,
                 timers_used: 0.into(),
                 complete: false.into(),
+                being_asked: false.into(),
                 device: lane.device.clone(),
                 lane: Arc::downgrade(lane),
             })

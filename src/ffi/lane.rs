@@ -58,7 +58,8 @@ pub struct cze_copy {
     pub box_count: usize,
     /// Bytes per element; not 0.
     pub element_size: usize,
-    /// Copies on other lanes that must finish first. They may be released as soon as the call returns.
+    /// Copies on other lanes, of this device or of a peer, that must finish first. They may be released as soon as the
+    /// call returns.
     pub wait_events: *const *const cze_event,
     /// Together with `native_wait_event_count`, at most 4096.
     pub wait_event_count: usize,
@@ -156,7 +157,8 @@ pub unsafe extern "C" fn cze_lane_copy(
 }
 
 /// Waits for the lane's copies for as long as each takes less than `CZE_TIMEOUT_MS`, then gives up the handle. Its
-/// events stay usable.
+/// events stay usable. If a copy takes longer, this logs a warning and returns with it pending: to free memory
+/// safely, wait for the last event instead.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cze_lane_destroy(lane: *mut cze_lane) {
     // SAFETY: the ABI's contract.

@@ -25,11 +25,26 @@ impl<'a> Batch<'a> {
         Self { list, event, waits, started: false, commands: 0, can_be_overtaken: false }
     }
 
+    /// Appends one command that ends before those of [`Self::run`] start. It is not timed.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    pub unsafe fn lead_with(&mut self, append: impl FnOnce(&mut List, Order) -> ze::Result<()>) -> ze::Result<()> {
+        append(self.list, Order { waits: self.waits, signal: None })?;
+        self.started = true;
+        self.commands += 1;
+        // SAFETY: the caller's promise.
+        if self.event.signal().device.gpu.info.in_order_lists { Ok(()) } else { unsafe { self.barrier(&[], None) } }
+    }
+
+    /// With `all_wait`, every command carries the waits, and not just the first.
+    ///
     /// # Safety
     /// The list, the event and the waits stay alive until all that was accepted is done.
     pub unsafe fn run<C>(
         &mut self,
         commands: impl IntoIterator<Item = C>,
+        all_wait: bool,
         mut append: impl FnMut(&mut List, C, Order) -> ze::Result<()>,
     ) -> ze::Result<()> {
         let signal = self.event.signal();
@@ -38,30 +53,35 @@ impl<'a> Batch<'a> {
         let (mut current, mut next) = (commands.next(), commands.next());
         let closing_barrier = current.is_none() || signal.timers.is_some() || (!in_order && next.is_some());
         self.can_be_overtaken = !in_order && !closing_barrier;
-        let mut waits = self.waits;
+        let (mut waits, mut index) = (self.waits, 0);
         if closing_barrier && !waits.is_empty() {
             // SAFETY: the caller's promise.
             unsafe { self.barrier(std::mem::take(&mut waits), None) }?;
         }
         while let Some(command) = current {
             (current, next) = (next, commands.next());
-            let (first, last) = (self.commands == 0, current.is_none());
+            let (first, last) = (index == 0, current.is_none());
             let signal = match &signal.timers {
                 Some([start, _]) if first => Some(start),
                 Some([_, end]) if last => Some(end),
                 None if last && !closing_barrier => Some(&signal.done),
                 _ => None,
             };
-            if !in_order && self.event.signal().timers.is_some() && !first && (last || self.commands == 1) {
+            if !in_order && self.event.signal().timers.is_some() && !first && (last || index == 1) {
                 // The timed commands must really be the first and the last.
                 // SAFETY: the caller's promise.
                 unsafe { self.barrier(&[], None) }?;
             }
-            append(self.list, command, Order { waits: std::mem::take(&mut waits), signal })?;
+            append(
+                self.list,
+                command,
+                Order { waits: if all_wait { self.waits } else { std::mem::take(&mut waits) }, signal },
+            )?;
+            index += 1;
             self.started = true;
             self.commands += 1;
         }
-        self.event.set_timers_used(self.commands.min(2) as u8);
+        self.event.set_timers_used(index.min(2u64) as u8);
         // SAFETY: the caller's promise.
         if closing_barrier { unsafe { self.barrier(&[], Some(&signal.done)) } } else { Ok(()) }
     }

@@ -2,7 +2,9 @@
 //! can use it before there is one.
 
 mod batch;
+mod encoder;
 mod parking;
+mod waits;
 
 pub(crate) use parking::Parking;
 
@@ -11,13 +13,15 @@ use crate::counters::Tally;
 use crate::device::Device;
 use crate::event::{Pending, Submitted, Summary, Supply};
 use crate::kernel::CopyKernel;
-use crate::plan::{Commands, Facts, Plan, RegionLimits, Strategy, choose};
-use crate::{Direction, Engine, Error, ErrorKind, Event, Fallback, Result, ze};
+use crate::plan::{Plan, Strategy};
+use crate::{Direction, Engine, Error, ErrorKind, Event, Result, ze};
 use batch::Batch;
+use encoder::Encoder;
 use level_zero_sys::ze_event_handle_t;
 use std::ffi::c_void;
 use std::sync::Arc;
 use std::time::Duration;
+use waits::Waits;
 
 /// What all streams of a backend have in common.
 #[derive(Clone, Debug)]
@@ -37,9 +41,20 @@ pub(crate) struct Job<'a> {
     pub direction: Direction,
     /// Whether the stream's driver allocated both sides.
     pub driver_memory: bool,
+    /// If a side is on a peer: the driver's ids of both allocations, with 0 for a side that is not.
+    pub peer_allocations: Option<[u64; 2]>,
     pub forced: Option<Strategy>,
     pub after: &'a [Event],
     pub after_native: &'a [ze_event_handle_t],
+}
+
+impl Job<'_> {
+    /// Intel's driver takes short cuts with a 1D copy of host memory that has no event to wait for. It may read ordinary
+    /// memory during the append, before earlier commands have written it, or block until the list is idle and then copy
+    /// on the CPU. So such copies wait for the lane's previous request, even on an in-order list.
+    fn touches_host(&self) -> bool {
+        !matches!(self.direction, Direction::WithinDevice | Direction::BetweenDevices) && self.plan.shape().bytes > 0
+    }
 }
 
 /// Must be handed to [`Parking::close`] once it has had a job: dropping it does not wait.
@@ -47,20 +62,18 @@ pub(crate) struct Job<'a> {
 pub(crate) struct Stream {
     // Fields drop in this order: the list goes before all that its commands named.
     list: ze::List,
-    kernel: Option<CopyKernel>,
+    encoder: Encoder,
     events: Supply,
     pub pending: Arc<Pending>,
     /// Memory that must outlive the stream's commands.
     pub keep: Vec<Arc<ze::Allocation>>,
-    pub context: Arc<ze::Context>,
-    engine: Engine,
     options: StreamOptions,
     submitted: u64,
     /// The event of a request that failed half-way, as long as no command will signal it.
     unfenced: Option<Event>,
-    /// The last request, if only a wait for its event keeps the next one behind it.
-    unguarded: Option<Event>,
-    waits: Vec<ze_event_handle_t>,
+    waits: Waits,
+    /// How many requests must be done before none waits for another list's event.
+    independent_after: u64,
 }
 
 impl Stream {
@@ -74,26 +87,25 @@ impl Stream {
         let blame = |failure| device.blame(failure);
         let no_engine = || Error::new(ErrorKind::Driver, format!("{device} has no engine that can copy"));
         let (engine, ordinal) = device.gpu.queue_group(options.engine).ok_or_else(no_engine)?;
+        let kernel = module.map(|module| CopyKernel::new(module, context)).transpose().map_err(blame)?;
         let mut stream = Self {
             list: ze::List::new(context, device.gpu.raw, ordinal, device.gpu.info.in_order_lists).map_err(blame)?,
-            kernel: module.map(|module| CopyKernel::new(module, context)).transpose().map_err(blame)?,
+            encoder: Encoder::new(kernel, engine, context.clone()),
             events: Supply::new(context.clone(), options.event_growth, options.profiling, options.tally.clone()),
             pending: Pending::new(device.clone()),
             keep: Vec::new(),
-            context: context.clone(),
-            engine,
             options: options.clone(),
             submitted: 0,
             unfenced: None,
-            unguarded: None,
-            waits: Vec::new(),
+            waits: Waits::default(),
+            independent_after: 0,
         };
         stream.events.grow(&stream.pending)?;
         Ok(stream)
     }
 
     pub fn has_kernel(&self) -> bool {
-        self.kernel.is_some()
+        self.encoder.has_kernel()
     }
 
     /// Appends the job as one batch. It waits only after a failure, to see the commands before it end.
@@ -104,71 +116,34 @@ impl Stream {
         self.pending.unblocked()?;
         self.fence()?;
         let event = self.events.take(&self.pending)?;
-        self.unguarded.take_if(|previous| previous.is_known_complete());
-        let awaited = job.after.iter().filter(|other| !other.is_on(&self.pending)).chain(&self.unguarded);
-        self.waits.clear();
-        self.waits.extend(awaited.clone().filter(|other| !other.is_known_complete()).map(Event::native));
-        self.waits.extend_from_slice(job.after_native);
-
-        let shape = job.plan.shape();
-        let facts =
-            Facts { shape, forced: job.forced, driver_memory: job.driver_memory, kernel: self.kernel.is_some() };
-        let mut strategy = choose(facts);
-        let mut fallback = self.fallback(facts, strategy);
-        let launch = match self.kernel.as_mut().filter(|_| strategy == Strategy::Kernel) {
-            Some(kernel) => kernel.prepare(job.plan, [job.source, job.dest], &self.pending, self.submitted)?,
-            None => None,
-        };
-        if strategy == Strategy::Kernel && launch.is_none() {
-            (strategy, fallback) = (choose(Facts { kernel: false, ..facts }), Some(Fallback::NoTableMemory));
-        }
-        let limits = match (strategy, self.engine) {
-            (Strategy::Region, Engine::Compute) => RegionLimits::COMPUTE,
-            (Strategy::Region, Engine::Copy) => {
-                copy_engine_limits(&self.context, job).map_err(|failure| self.pending.device.blame(failure))?
-            }
-            _ => RegionLimits::NONE,
-        };
-
-        let mut batch = Batch::new(&mut self.list, &event, &self.waits);
-        // SAFETY: the caller vouches for the memory and the native events. The plan's commands and tiles stay within its
-        // spans. `pending` holds our events from here on, and `Parking` holds the list and the kernel, until they are done.
-        let outcome = unsafe {
-            match launch {
-                Some((kernel, groups)) => batch.run([()], |list, (), order| list.launch(kernel, groups, order)),
-                None => {
-                    let commands = job.plan.blocks().flat_map(|block| Commands::new(block, &limits));
-                    batch.run(commands, |list, command, order| list.copy(job.source, job.dest, &command, order))
-                }
-            }
-        };
+        self.waits.gather(job, &self.pending);
+        let mut batch = Batch::new(&mut self.list, &event, &self.waits.native);
+        // SAFETY: the caller vouches for the memory and the native events. `pending` holds our events from here on, and
+        // `Parking` holds the list and the encoder, until the commands are done.
+        let outcome = unsafe { self.encoder.encode(job, &mut batch, &self.pending, self.submitted) };
         let Batch { started, commands, can_be_overtaken, .. } = batch;
-        let summary = Summary { direction: job.direction, shape, strategy };
-        if started {
-            let request = Submitted { event: event.clone(), summary, since: Timestamp::now() };
-            self.pending.push(request, awaited);
-            self.unguarded = can_be_overtaken.then(|| event.clone());
-            self.submitted += 1;
-        }
-        if let Err(failure) = outcome {
-            let error = self.pending.device.blame(failure).during(format_args!("a {summary}, failed"));
-            return Err(if started { self.abandon(event, error) } else { error });
-        }
-        if strategy == Strategy::Region && commands > shape.blocks {
-            fallback = Some(Fallback::DriverLimit);
-        }
-        self.options.tally.add_request(&summary, commands, fallback);
-        log::debug!("{}: {summary}, {commands} command(s)", self.pending.device);
-        Ok(event)
-    }
 
-    fn fallback(&self, facts: Facts, chosen: Strategy) -> Option<Fallback> {
-        if choose(Facts { driver_memory: true, ..facts }) != chosen {
-            Some(Fallback::OrdinaryMemory)
-        } else if self.engine == Engine::Compute && choose(Facts { kernel: true, ..facts }) != chosen {
-            Some(Fallback::NoKernel)
-        } else {
-            None
+        let strategy = outcome.as_ref().map_or_else(|_| self.encoder.strategy(job), |(strategy, _)| *strategy);
+        let summary = Summary { direction: job.direction, shape: job.plan.shape(), strategy };
+        if started {
+            self.pending
+                .push(Submitted { event: event.clone(), summary, since: Timestamp::now() }, self.waits.held.drain(..));
+            self.waits.previous = Some((event.clone(), can_be_overtaken && outcome.is_ok()));
+            self.submitted += 1;
+            if self.waits.foreign {
+                self.independent_after = self.submitted;
+            }
+        }
+        match outcome {
+            Ok((_, fallback)) => {
+                self.options.tally.add_request(&summary, commands, fallback);
+                log::debug!("{}: {summary}, {commands} command(s)", self.pending.device);
+                Ok(event)
+            }
+            Err(error) => {
+                let error = error.during(format_args!("a {summary}, failed"));
+                Err(if started { self.abandon(event, error) } else { error })
+            }
         }
     }
 
@@ -191,15 +166,4 @@ impl Stream {
         }
         Ok(())
     }
-}
-
-fn copy_engine_limits(context: &ze::Context, job: &Job) -> ze::Result<RegionLimits> {
-    let depth = |base: *const c_void, first_byte: u64| {
-        let allocation = context.allocation_around(base.wrapping_byte_add(first_byte as usize))?;
-        Ok((base as u64).saturating_sub(allocation.start))
-    };
-    Ok(RegionLimits::copy_engine([
-        depth(job.source, job.plan.source_span().start)?,
-        depth(job.dest, job.plan.dest_span().start)?,
-    ]))
 }

@@ -21,8 +21,10 @@ impl Stream {
             }
             Ok(())
         });
-        // A lost device runs nothing any more.
-        if self.pending.device.alive().is_err() { Ok(()) } else { drained }
+        // A device counts as lost if any of its engines hung. Destroying our list waits for ours, which ends by itself
+        // unless it waits for another's event.
+        let can_end = self.pending.retired() >= self.independent_after;
+        if self.pending.device.alive().is_err() && can_end { Ok(()) } else { drained }
     }
 }
 
@@ -36,6 +38,7 @@ impl Parking {
         if ze::process::is_forked_child() {
             return std::mem::forget(stream);
         }
+        self.sweep();
         // A stuck device has cost one timeout already, and must not cost another for each of its lanes.
         let device = stream.pending.device.index;
         let stuck = lock(&self.streams).iter().any(|parked| parked.pending.device.index == device);

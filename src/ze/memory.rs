@@ -14,7 +14,8 @@ pub enum Residence {
     Unknown,
     /// Pinned or shared memory, which every device of the driver reaches.
     Host,
-    Device(ze_device_handle_t),
+    /// The owner, and an id that no other allocation has.
+    Device(ze_device_handle_t, u64),
 }
 
 impl Context {
@@ -25,7 +26,7 @@ impl Context {
         // SAFETY: the context is live, the outputs are locals, and the driver only looks the pointer up.
         unsafe { call!(zeMemGetAllocProperties(self.raw, pointer, &mut properties, &mut device)) }?;
         Ok(match properties.r#type {
-            ZE_MEMORY_TYPE_DEVICE => Residence::Device(device),
+            ZE_MEMORY_TYPE_DEVICE => Residence::Device(device, properties.id),
             ZE_MEMORY_TYPE_HOST | ZE_MEMORY_TYPE_SHARED => Residence::Host,
             _ => Residence::Unknown,
         })

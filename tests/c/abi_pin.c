@@ -5,7 +5,8 @@
 #define CONSTANT(name, value) _Static_assert((name) == (value), #name)
 #define FIXED(type, size) _Static_assert(sizeof(type) == (size), #type)
 #define GROWING(type, size) _Static_assert(sizeof(type) >= (size), #type)
-#define FIELD(type, name, offset, size) _Static_assert(offsetof(type, name) == (offset) && sizeof(((type*)0)->name) == (size), #name)
+#define FIELD(type, name, offset, size)                                                                                \
+	_Static_assert(offsetof(type, name) == (offset) && sizeof(((type*)0)->name) == (size), #name)
 #define FUNCTION(name, result, ...) result (*pinned_##name)(__VA_ARGS__) = name
 
 CONSTANT(CZE_LAYOUT_STRIDED, 0);
@@ -111,31 +112,31 @@ FIELD(cze_counters, commands, 360, 8);
 FIELD(cze_counters, runs, 368, 8);
 FIELD(cze_counters, peak_events, 376, 8);
 
-FUNCTION(cze_backend_create, cze_status, const cze_config *, cze_backend **);
-FUNCTION(cze_backend_destroy, void, cze_backend *);
-FUNCTION(cze_backend_device_count, cze_status, const cze_backend *, uint32_t *);
-FUNCTION(cze_backend_native_device, cze_status, const cze_backend *, uint32_t, cze_native_device *);
-FUNCTION(cze_backend_are_peers, cze_status, const cze_backend *, uint32_t, uint32_t, bool *);
-FUNCTION(cze_backend_check_errors, cze_status, const cze_backend *);
-FUNCTION(cze_alloc_device, cze_status, const cze_backend *, uint32_t, size_t, size_t, void **);
-FUNCTION(cze_alloc_host, cze_status, const cze_backend *, size_t, size_t, void **);
-FUNCTION(cze_free, cze_status, const cze_backend *, void *);
-FUNCTION(cze_event_query, cze_status, const cze_event *, bool *);
-FUNCTION(cze_event_wait, cze_status, const cze_event *, uint64_t);
-FUNCTION(cze_event_device_time, cze_status, const cze_event *, uint64_t *);
-FUNCTION(cze_event_native, cze_status, const cze_event *, void **);
-FUNCTION(cze_event_retain, cze_status, const cze_event *, cze_event **);
-FUNCTION(cze_event_release, void, cze_event *);
-FUNCTION(cze_lane_create, cze_status, const cze_backend *, uint32_t, cze_lane **);
-FUNCTION(cze_lane_create_in_context, cze_status, const cze_backend *, uint32_t, void *, cze_lane **);
-FUNCTION(cze_lane_copy, cze_status, cze_lane *, const cze_copy *, cze_event **);
-FUNCTION(cze_lane_destroy, void, cze_lane *);
-FUNCTION(cze_set_log_callback, cze_status, void (*)(void*, uint32_t, const char*), void *, uint32_t);
-FUNCTION(cze_backend_device_info, cze_status, const cze_backend *, uint32_t, cze_device_info *);
-FUNCTION(cze_backend_counters, cze_status, const cze_backend *, cze_counters *);
-FUNCTION(cze_backend_why_not_peers, cze_status, const cze_backend *, uint32_t, uint32_t, char *, size_t);
-FUNCTION(cze_backend_describe_pending, cze_status, const cze_backend *, char *, size_t);
-FUNCTION(cze_last_error, const char *, void);
-FUNCTION(cze_version, const char *, void);
+FUNCTION(cze_backend_create, cze_status, const cze_config*, cze_backend**);
+FUNCTION(cze_backend_destroy, void, cze_backend*);
+FUNCTION(cze_backend_device_count, cze_status, const cze_backend*, uint32_t*);
+FUNCTION(cze_backend_native_device, cze_status, const cze_backend*, uint32_t, cze_native_device*);
+FUNCTION(cze_backend_are_peers, cze_status, const cze_backend*, uint32_t, uint32_t, bool*);
+FUNCTION(cze_backend_check_errors, cze_status, const cze_backend*);
+FUNCTION(cze_alloc_device, cze_status, const cze_backend*, uint32_t, size_t, size_t, void**);
+FUNCTION(cze_alloc_host, cze_status, const cze_backend*, size_t, size_t, void**);
+FUNCTION(cze_free, cze_status, const cze_backend*, void*);
+FUNCTION(cze_event_query, cze_status, const cze_event*, bool*);
+FUNCTION(cze_event_wait, cze_status, const cze_event*, uint64_t);
+FUNCTION(cze_event_device_time, cze_status, const cze_event*, uint64_t*);
+FUNCTION(cze_event_native, cze_status, const cze_event*, void**);
+FUNCTION(cze_event_retain, cze_status, const cze_event*, cze_event**);
+FUNCTION(cze_event_release, void, cze_event*);
+FUNCTION(cze_lane_create, cze_status, const cze_backend*, uint32_t, cze_lane**);
+FUNCTION(cze_lane_create_in_context, cze_status, const cze_backend*, uint32_t, void*, cze_lane**);
+FUNCTION(cze_lane_copy, cze_status, cze_lane*, const cze_copy*, cze_event**);
+FUNCTION(cze_lane_destroy, void, cze_lane*);
+FUNCTION(cze_set_log_callback, cze_status, void (*)(void*, uint32_t, const char*), void*, uint32_t);
+FUNCTION(cze_backend_device_info, cze_status, const cze_backend*, uint32_t, cze_device_info*);
+FUNCTION(cze_backend_counters, cze_status, const cze_backend*, cze_counters*);
+FUNCTION(cze_backend_why_not_peers, cze_status, const cze_backend*, uint32_t, uint32_t, char*, size_t);
+FUNCTION(cze_backend_describe_pending, cze_status, const cze_backend*, char*, size_t);
+FUNCTION(cze_last_error, const char*, void);
+FUNCTION(cze_version, const char*, void);
 
 int main(void) { return 0; }

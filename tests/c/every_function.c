@@ -30,14 +30,15 @@ static void copy_through(const cze_backend* const backend, cze_lane* const* cons
 	cze_event *uploaded = NULL, *kept = NULL, *downloaded = NULL;
 	uint64_t nanoseconds = 0;
 	bool complete = true;
-	char text[256];
+	char text[1024];
 	for(int index = 0; index < ROWS * 4; ++index) {
 		ordinary[index] = index + 1;
 	}
 	OK(cze_alloc_device(backend, 0, CELLS * sizeof(int), 0, &grid));
 	OK(cze_alloc_host(backend, CELLS * sizeof(int), 0, &pinned));
 
-	inject("stall=0");
+	// The emulator numbers the devices as they were before adoption reversed them.
+	inject("stall=1");
 	copy.source = ordinary;
 	copy.source_layout.kind = CZE_LAYOUT_LINEARIZED;
 	copy.dest = grid;
@@ -56,7 +57,8 @@ static void copy_through(const cze_backend* const backend, cze_lane* const* cons
 
 	CHECK(cze_event_wait(downloaded, 20000000) == CZE_ERROR_TIMEOUT);
 	CHECK(cze_event_query(downloaded, &complete) == CZE_OK && !complete);
-	CHECK(cze_backend_describe_pending(backend, text, sizeof(text)) == CZE_OK && strstr(text, "host-to-device") != NULL);
+	CHECK(
+	    cze_backend_describe_pending(backend, text, sizeof(text)) == CZE_OK && strstr(text, "host-to-device") != NULL);
 	inject("clear");
 	OK(cze_event_wait(downloaded, UINT64_MAX));
 	CHECK(cze_event_device_time(downloaded, &nanoseconds) == CZE_OK && nanoseconds > 0);
@@ -74,7 +76,8 @@ int main(void) {
 	cze_backend *owner = NULL, *backend = NULL;
 	cze_native_device natives[2];
 	cze_lane* lanes[2] = {NULL, NULL};
-	const cze_config config = {.struct_size = sizeof(cze_config), .devices = natives, .device_count = 2, .profiling = 1};
+	const cze_config config = {
+	    .struct_size = sizeof(cze_config), .devices = natives, .device_count = 2, .profiling = 1};
 	cze_counters counters = {.struct_size = sizeof(cze_counters)};
 	size_t messages = 0;
 

@@ -17,7 +17,12 @@ static bool destroy_when_unloaded;
 
 static cze_status submit(void) {
 	cze_box boxes[COLUMNS];
-	cze_copy copy = {.struct_size = sizeof(cze_copy), .source = on_host, .dest = on_device, .boxes = boxes, .box_count = COLUMNS, .element_size = 1};
+	cze_copy copy = {.struct_size = sizeof(cze_copy),
+	    .source = on_host,
+	    .dest = on_device,
+	    .boxes = boxes,
+	    .box_count = COLUMNS,
+	    .element_size = 1};
 	for(uint64_t column = 0; column < COLUMNS; ++column) {
 		boxes[column] = (cze_box){{0, 0, 2 * column}, {1, SIDE, 2 * column + 1}};
 	}

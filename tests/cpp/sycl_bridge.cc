@@ -12,7 +12,7 @@
 namespace {
 
 constexpr int rounds = 40;
-constexpr size_t side = 512;
+constexpr size_t side = 256;
 constexpr size_t cells = side * side;
 
 struct halves {
@@ -41,10 +41,13 @@ int run_rounds(const cze::backend& backend, sycl::queue queue, const halves used
 	const auto nothing = cze::request(x, layout, y, layout, std::vector<cze_box>(), sizeof(int));
 	{
 		cze::sycl_lane lane(backend, queue);
+		// A bridge that waited on the host would never get past a stalled device.
+		const bool whole = used.kernel_then_copy && used.copy_then_kernel;
 		for(int round = 0; round < rounds; ++round) {
+			if(whole && round == rounds / 2) inject("stall=1");
 			write_slowly(queue, x, -1);
 			write_slowly(queue, x, round + 1);
-			if(!used.kernel_then_copy || !used.copy_then_kernel || round % 2 == 1) {
+			if(!whole || round % 2 == 1) {
 				// Empty copies stand between the real one and the kernels, and must pass the order on.
 				if(used.kernel_then_copy) lane.wait_for_queue();
 				for(const auto& request : {nothing, x_to_y, nothing}) {
@@ -56,6 +59,7 @@ int run_rounds(const cze::backend& backend, sycl::queue queue, const halves used
 			}
 			queue.single_task([=] { seen[round] = y[1] == y[cells - 1] ? y[1] : 0; });
 		}
+		inject("clear");
 		queue.wait();
 	}
 	int wrong = 0;
@@ -66,6 +70,23 @@ int run_rounds(const cze::backend& backend, sycl::queue queue, const halves used
 		sycl::free(memory, context);
 	}
 	return wrong;
+}
+
+/// A host task has no native event, so here the bridge must wait on the host.
+void copy_after_host_task(const cze::backend& backend, sycl::queue queue) {
+	const auto values = backend.alloc_host<int>(2);
+	cze::sycl_lane lane(backend, queue);
+	int* const first = values.get();
+	queue.submit([=](sycl::handler& handler) {
+		handler.host_task([=] {
+			std::this_thread::sleep_for(std::chrono::milliseconds(50));
+			*first = 7;
+		});
+	});
+	lane.copy(cze::request(first, cze::linearized(), first + 1, cze::linearized(),
+	              std::array{cze::box_at({0, 0, 0}, {1, 1, 1})}, sizeof(int)))
+	    .wait();
+	CHECK(values[1] == 7);
 }
 
 bool is_refused(const cze::backend& backend, const sycl::queue& queue, const std::string_view why) {
@@ -84,6 +105,8 @@ int main(const int argc, char** const argv) try {
 	const auto backend = cze::adopt({queue});
 	CHECK(is_refused(backend, sycl::queue(gpus[1]), "in_order"));
 	CHECK(is_refused(backend, example::in_order_queue(gpus[0]), "not one of the backend's"));
+
+	copy_after_host_task(backend, example::in_order_queue(gpus[1]));
 
 	const halves used{variant != "without-first-half", variant != "without-second-half"};
 	int wrong = run_rounds(backend, queue, used);

@@ -28,7 +28,8 @@ void memory_and_events_outlive_their_backend() {
 
 	inject("stall=0");
 	auto upload = lanes[0].copy(cze::request(source.get(), layout, grid.get(), layout, column, sizeof(int)));
-	const auto download = lanes[1].copy(cze::request(grid.get(), layout, dest.get(), cze::linearized(4), column, sizeof(int)), upload);
+	const auto download =
+	    lanes[1].copy(cze::request(grid.get(), layout, dest.get(), cze::linearized(4), column, sizeof(int)), upload);
 	CHECK(backend->describe_pending().find("device-to-host") != std::string::npos);
 	backend.reset();
 	cze::event shared;
@@ -64,7 +65,8 @@ void long_texts_are_not_cut() {
 	std::vector<cze::lane> lanes;
 	inject("stall=0");
 	while(lanes.size() < 30) {
-		lanes.emplace_back(backend, 0).copy(cze::request(nullptr, cze::linearized(), nullptr, cze::linearized(), std::vector<cze_box>(), 1));
+		lanes.emplace_back(backend, 0)
+		    .copy(cze::request(nullptr, cze::linearized(), nullptr, cze::linearized(), std::vector<cze_box>(), 1));
 	}
 	const auto text = backend.describe_pending();
 	CHECK(std::count(text.begin(), text.end(), '\n') == 30);

@@ -49,3 +49,16 @@ fn memory_and_driver_objects_stay_flat() {
         }
     }
 }
+
+#[test]
+fn buffers_do_not_hoard_the_events_of_copies_that_nobody_polls() {
+    isolated(&[("CZE_STRATEGY", "region")], || {
+        let fixture = Fixture::default();
+        let (source, dest) = (fixture.device(0, &[1; 8]), fixture.device(0, &[0; 8]));
+        for _ in 0..500 {
+            (0..10).for_each(|_| drop(fixture.copy_all(0, &source, &dest, &[]).unwrap()));
+            eventually(|| (count("queued") == 0).then_some(()));
+        }
+        assert!(fixture.backend.counters().peak_events <= 3 * 64);
+    });
+}

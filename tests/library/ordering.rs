@@ -64,6 +64,32 @@ fn an_empty_request_keeps_its_place_and_its_waits() {
 }
 
 #[test]
+fn the_drivers_short_cuts_for_host_memory_neither_block_nor_read_early() {
+    isolated_on(&[LIST_KINDS], || {
+        let fixture = Fixture::default();
+        let (ones, mut ordinary, pinned) =
+            (fixture.device(0, &[1; GRID_BYTES]), [0u8; GRID_BYTES], fixture.host(&[2; 8]));
+        let dests = [0, 1].map(|device| fixture.device(device, &[0; GRID_BYTES]));
+        let (host, boxes, small) = (ordinary.as_mut_ptr().cast(), columns(16), fixture.device(0, &[0; 8]));
+        let copy = |lane: usize, source, dest, after: &[_]| {
+            let copy = celerity_ze::RawCopy { source, dest, request: in_place(GRID, &boxes), after, after_native: &[] };
+            // SAFETY: each side holds a grid, and outlives the reads below.
+            unsafe { fixture.lanes[lane].copy_raw(&copy) }.unwrap()
+        };
+        inject("stall=0,host-short-cuts");
+        let written = [copy(0, ones.pointer(), host, &[])];
+        copy(0, host, dests[0].pointer(), &[]);
+        copy(1, host, dests[1].pointer(), &written);
+        fixture.copy_all(0, &pinned, &small, &[]).unwrap();
+        inject("clear");
+        assert_eq!(
+            [0, 1].map(|device| fixture.read(device, &dests[device])),
+            [(); 2].map(|()| [1, 0].repeat(GRID_BYTES / 2))
+        );
+    });
+}
+
+#[test]
 fn many_threads_submit_poll_release_and_check_at_once() {
     isolated_on(&[LIST_KINDS, KERNEL_AND_NATIVE], || {
         let fixture = Fixture::with(|config| config.event_pool_size = 2);

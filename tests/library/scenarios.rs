@@ -90,6 +90,8 @@ fn s03_a_peer_append_that_fails_names_both_devices() {
         let parts =
             ["device 0 (", "device 1 (", "peer access", "zeCommandListAppendMemoryCopy", "OUT_OF_DEVICE_MEMORY"];
         assert_error(fixture.copy_all(0, &near, &far, &[]), ErrorKind::OutOfMemory, &parts);
+        let strided = fixture.lanes[0].copy(&near, &far, &in_place([1, 2, 32], &[Box3::sized([1, 2, 4])]), &[]);
+        assert_error(strided, ErrorKind::OutOfMemory, &parts);
         assert_eq!(fixture.read(0, &near), [1; 64]);
     });
 }
@@ -189,8 +191,8 @@ fn s06_nothing_crosses_between_drivers() {
         let foreign = [fixture.copy_all(a, &host, &there, &[]).unwrap()];
         assert_error(
             fixture.copy_all(integrated, &host, &here, &foreign),
-            ErrorKind::InvalidRequest,
-            &["another driver"],
+            ErrorKind::NoPeerAccess,
+            &["cannot wait", "different drivers"],
         );
         inject("clear");
     });

@@ -12,7 +12,11 @@ cd "$scratch"
 mkdir project
 cp "$checkout"/{tests/packaging/CMakeLists.txt,examples_cpp/halo_exchange/halo_exchange.cc} project
 
-run() { expect "$("$1")" "2048: every byte is right" "128: every byte is right"; }
+run() {
+  local output
+  output=$("$1")
+  expect "$output" "2048: every byte is right" "128: every byte is right"
+}
 
 build_and_run() {
   "$CMAKE" -S project -B out -DWAY="$way" -DORIGIN="$1" -DCELERITY_ZE_CARGO="$CARGO" -DCELERITY_ZE_CARGO_DIR="$cargo_dir"

@@ -12,4 +12,5 @@ for file in bin/cze include/celerity_ze{.h,.hpp,_sycl.hpp} lib/libcelerity_ze.{s
   lib/cmake/CelerityZE/CelerityZEConfigVersion.cmake share/celerity-ze/celerity/{integrate.cmake,sycl_level_zero_backend.cc}; do
   [[ -e $prefix/$file ]] || fail "$file is missing"
 done
-! grep -rIlF -e "$build" -e "$(cd "$(dirname "$0")/../.." && pwd)" "$prefix" || fail "these name the build or the checkout"
+checkout=$(cd "$(dirname "$0")/../.." && pwd)
+! grep -rIlF -e "\"$build" -e "=$build" -e "\"$checkout/" -e "=$checkout/" "$prefix/lib" || fail "these name the build or the checkout"

@@ -33,6 +33,7 @@ pub struct Context {
 
 #[derive(Debug)]
 pub struct Allocation {
+    pub id: u64,
     pub mapping: Mapping,
     pub memory_type: u32,
     pub driver: usize,

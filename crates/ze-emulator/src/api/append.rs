@@ -124,8 +124,24 @@ pub extern "C" fn zeCommandListAppendMemoryCopy(
     waits: In<Event>,
 ) -> ze_result_t {
     enter("zeCommandListAppendMemoryCopy", || {
+        let mut state = state::get();
+        let short_cut = state.faults.host_short_cuts && wait_count == 0;
+        let source_type = state.allocation_at(source).map(|allocation| allocation.memory_type);
+        if short_cut && source_type == Some(ZE_MEMORY_TYPE_HOST) {
+            let device = state.lists.get(list.0)?.engine.device;
+            scheduler::wait_for_stream(state, list.0, device, u64::MAX)?;
+        } else {
+            drop(state);
+        }
         append(list, signal, waits.slice(wait_count as usize)?, |state, engine| {
-            Transfer::new(Side::at(source), Side::at(dest), [size, 1, 1]).into_command(state, engine, false)
+            let mut command =
+                Transfer::new(Side::at(source), Side::at(dest), [size, 1, 1]).into_command(state, engine, false)?;
+            if short_cut && source_type.is_none() && size > 0 {
+                // SAFETY: the caller passes that much readable memory.
+                let snapshot = unsafe { crate::pointers::slice(source as *const u8, size) }?;
+                command.work = Work::Fill { dest, size, pattern: snapshot.to_vec() };
+            }
+            Ok(command)
         })
     })
 }
@@ -226,6 +242,15 @@ pub extern "C" fn zeCommandListAppendLaunchKernel(
             }
             let launch = state.kernels.get(kernel.0)?.launch(groups.get()?)?;
             // A kernel may be given pointers that it never follows, so only those into live allocations are checked.
+            let unmapped = |address| {
+                let owner = state.allocation_at(address).and_then(|allocation| allocation.device);
+                state.faults.peer == Some(PeerFault::Refuse)
+                    && owner.is_some_and(|owner| owner.number != engine.device.number)
+            };
+            // Like Intel's driver, it does not tell a kernel's caller that a peer's memory cannot be mapped.
+            if launch.pointers().any(unmapped) {
+                return Ok(Command::default());
+            }
             let find = |address| match state.allocation_at(address) {
                 Some(_) => transfer::target(state, engine.device, address, 1),
                 None => Ok(transfer::Target::default()),

@@ -7,9 +7,12 @@ use crate::state::{self, Allocation, Guard, State};
 use crate::{report, scheduler};
 use level_zero_sys::*;
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// How many freed allocations are remembered, to catch their use.
 const QUARANTINE: usize = 64;
+
+static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 
 struct Wanted {
     memory_type: u32,
@@ -46,7 +49,10 @@ fn allocate(context: ze_context_handle_t, wanted: Wanted, pointer: Out<usize>) -
     let refused = memory_type == ZE_MEMORY_TYPE_HOST && state.faults.no_host_memory;
     let mapping = Mapping::new(size, alignment).filter(|_| !refused).ok_or(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY)?;
     pointer.set(mapping.bytes.start)?;
-    state.allocations.insert(mapping.bytes.start, Allocation { mapping, memory_type, driver, device });
+    state.allocations.insert(
+        mapping.bytes.start,
+        Allocation { id: NEXT_ID.fetch_add(1, Relaxed), mapping, memory_type, driver, device },
+    );
     Ok(())
 }
 
@@ -159,8 +165,7 @@ pub extern "C" fn zeMemGetAllocProperties(
         device.set_optional(found.and_then(|found| found.device).map(|device| device.handle).unwrap_or_default())?;
         properties.update(|properties| {
             properties.r#type = found.map_or(ZE_MEMORY_TYPE_UNKNOWN, |found| found.memory_type);
-            (properties.id, properties.pageSize) =
-                (found.map_or(0, |found| found.mapping.bytes.start as u64), PAGE as u64);
+            (properties.id, properties.pageSize) = (found.map_or(0, |found| found.id), PAGE as u64);
         })
     })
 }
