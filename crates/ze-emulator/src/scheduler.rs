@@ -194,10 +194,17 @@ fn run(mut state: Guard, stream: usize, index: usize, random: &mut fastrand::Rng
     state.unflushed.extend(held_back.into_iter().map(|(address, bytes)| (device.number, address, bytes)));
     let commands = state.streams.get_mut(&stream).expect("a running command keeps its stream");
     let queued = commands.iter().position(|queued| queued.id == id).and_then(|index| commands.remove(index));
+    // A fence goes with the last command before it: DPC++ resets it as soon as it has seen that command's event.
+    let is_fence = |next: &Queued| matches!(next.command.work, Work::SignalFence(_));
+    let fence = commands.front().is_some_and(is_fence).then(|| commands.pop_front()).flatten();
     if commands.is_empty() {
         state.streams.remove(&stream);
     }
     finish(&mut state, queued.expect("only its worker removes a running command"), work, [start, end]);
+    if let Some(mut fence) = fence {
+        let work = std::mem::take(&mut fence.command.work);
+        finish(&mut state, fence, work, [end; 2]);
+    }
     PROGRESS.notify_all();
     state
 }
