@@ -61,7 +61,7 @@ class sycl_lane {
   public:
 	sycl_lane(const backend& backend, sycl::queue queue)
 	    : m_queue(std::move(queue)), m_lane(std::make_unique<lane>(open(backend, m_queue))),
-	      m_held(std::make_unique<held>()) {}
+	      m_held(std::make_unique<held>(m_queue)) {}
 
 	sycl_lane(const sycl_lane&) = delete;
 	sycl_lane(sycl_lane&&) = default;
@@ -87,9 +87,8 @@ class sycl_lane {
 
 	/// Kernel, then copy: the next copy, and so every later one, waits for all that the queue holds now.
 	void wait_for_queue() {
-		// Not ext_oneapi_get_last_event: on DPC++'s legacy adapter, that waits on the host until the queue is empty.
-		m_awaited = m_queue.ext_oneapi_submit_barrier();
-		// Behind a host task, the barrier stays in DPC++'s scheduler and has no native event to wait for.
+		m_awaited = mark();
+		// Behind a host task, the mark stays in DPC++'s scheduler and has no native event to wait for.
 		if(!m_awaited->get_wait_list().empty()) { std::exchange(m_awaited, std::nullopt)->wait(); }
 	}
 
@@ -127,7 +126,7 @@ class sycl_lane {
 			const auto wrapper = sycl::make_event<detail::level_zero>(
 			    {static_cast<ze_event_handle_t>(m_last_copy.native()), sycl::ext::oneapi::level_zero::ownership::keep},
 			    m_queue.get_context());
-			m_held->copies.push_back({m_last_copy, wrapper, m_queue.ext_oneapi_submit_barrier({wrapper})});
+			m_held->copies.push_back({m_last_copy, wrapper, mark(wrapper)});
 		}
 		m_last_copy = {};
 	}
@@ -146,7 +145,19 @@ class sycl_lane {
 		sycl::event waiter;
 	};
 
+	struct free_in {
+		sycl::context context;
+		void operator()(char* const memory) const { sycl::free(memory, context); }
+	};
+
 	struct held {
+		explicit held(const sycl::queue& queue) : scratch(sycl::malloc_device<char>(1, queue), {queue.get_context()}) {
+			if(scratch == nullptr) {
+				throw error(CZE_ERROR_OUT_OF_MEMORY, "SYCL cannot allocate one byte on the device");
+			}
+		}
+
+		std::unique_ptr<char, free_in> scratch;
 		std::deque<awaited_kernel> kernels;
 		std::deque<awaited_copy> copies;
 	};
@@ -169,8 +180,17 @@ class sycl_lane {
 		throw error(CZE_ERROR_INVALID_ARGUMENT, "the SYCL queue's device is not one of the backend's");
 	}
 
+	/// Marks a place in the queue with the least command that has an event. The two obvious ways fail on the legacy
+	/// adapter of DPC++ 2025.3: ext_oneapi_get_last_event waits on the host, and a barrier's event that is held past
+	/// its completion is released once too often, which ends in a hang.
+	template <typename... Events>
+	sycl::event mark(const Events&... after) {
+		return m_queue.memset(m_held->scratch.get(), 0, 1, after...);
+	}
+
 	void release_finished() {
-		auto& [kernels, copies] = *m_held;
+		auto& kernels = m_held->kernels;
+		auto& copies = m_held->copies;
 		while(!kernels.empty() && kernels.front().waiter && kernels.front().waiter.is_complete()) {
 			kernels.pop_front();
 		}
@@ -188,7 +208,8 @@ class sycl_lane {
 				if(hopeless || std::chrono::steady_clock::now() > deadline) { return false; }
 				std::this_thread::sleep_for(std::chrono::microseconds(100));
 			}
-			return true;
+			// A mark that no copy has waited for may still be writing its byte.
+			return !m_awaited.has_value() || detail::is_complete(*m_awaited);
 		} catch(const std::exception&) { return false; }
 	}
 };

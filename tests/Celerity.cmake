@@ -30,7 +30,8 @@ if(CELERITY_PREFIX AND DPCPP)
   set(stencil "${projects}/celerity_stencil/celerity_stencil")
   foreach(mode IN LISTS dpcpp_modes)
     set(on_four PROJECT celerity_stencil ENVIRONMENT ${mode_${mode}} ZE_EMULATOR_DEVICES=4)
-    add_celerity_test(stencil/${mode} ${on_four} COMMAND "${stencil}" 128 20)
+    # Many steps, since faults in how DPC++ recycles its events take hundreds of alternations to show.
+    add_celerity_test(stencil/${mode} ${on_four} COMMAND "${stencil}" 64 1000)
     add_celerity_test(lost_device/${mode} ${on_four}
       COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/scripts/celerity_loses_device.sh" "${stencil}")
   endforeach()
