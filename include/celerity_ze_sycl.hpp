@@ -89,7 +89,10 @@ class sycl_lane {
 	void wait_for_queue() {
 		m_awaited = mark();
 		// Behind a host task, the mark stays in DPC++'s scheduler and has no native event to wait for.
-		if(!m_awaited->get_wait_list().empty()) { std::exchange(m_awaited, std::nullopt)->wait(); }
+		if(!m_awaited->get_wait_list().empty()) {
+			m_awaited->wait();
+			m_awaited.reset();
+		}
 	}
 
 	/// Submits a copy that is ordered against the queue only as far as the other two steps say.
