@@ -317,7 +317,8 @@ cze_status cze_event_query(const struct cze_event *event, bool *complete);
 // Waits until the copy is done. `UINT64_MAX` sets no limit. The message of `CZE_ERROR_TIMEOUT` names the copy.
 cze_status cze_event_wait(const struct cze_event *event, uint64_t timeout_ns);
 
-// The time on the device from the start of the request's first command to the end of its last.
+// The time on the device from the start of the request's first command to the end of its last. For a request that two
+// peers share, it is the sum of their times.
 // `CZE_ERROR_UNAVAILABLE` if the backend does not profile, or the copy is not complete.
 cze_status cze_event_device_time(const struct cze_event *event, uint64_t *nanoseconds);
 

@@ -118,6 +118,16 @@ impl Tally {
                 extra.fetch_add(count.wrapping_sub(1), Relaxed);
             }
         }
+        self.add_fallback(fallback);
+    }
+
+    /// Counts a part of a request, which is then added with no commands of its own.
+    pub fn add_step(&self, commands: u64, fallback: Option<Fallback>) {
+        self.extra_commands.fetch_add(commands, Relaxed);
+        self.add_fallback(fallback);
+    }
+
+    fn add_fallback(&self, fallback: Option<Fallback>) {
         if let Some(fallback) = fallback {
             self.fallbacks[fallback as usize].fetch_add(1, Relaxed);
         }

@@ -15,6 +15,8 @@ pub(crate) const STATUS_INTERVAL: Duration = Duration::from_millis(20);
 /// driver packs `driverVersion` as 1.3.build, whichever release it belongs to.
 const FIRST_IN_ORDER_DRIVER: u32 = driver_version(1, 3, 32149);
 
+const INTEL_VENDOR_ID: u32 = 0x8086;
+
 /// What a device is and what it can do.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -115,6 +117,11 @@ impl Gpu {
         let compute = self.compute_group.map(|ordinal| (Engine::Compute, ordinal));
         let copy = self.copy_group.map(|ordinal| (Engine::Copy, ordinal));
         if wanted == Engine::Copy { copy.or(compute) } else { compute.or(copy) }
+    }
+
+    /// Intel's driver does region copies on compute engines with a kernel that moves one byte per work-item.
+    pub fn has_bytewise_regions(&self) -> bool {
+        self.info.vendor_id == INTEL_VENDOR_ID
     }
 
     /// The time between two readings of the device's clock, which may have wrapped once.

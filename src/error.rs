@@ -73,6 +73,9 @@ impl Error {
     }
 
     pub(crate) fn with_running_commands(self) -> Self {
+        if self.commands_may_run {
+            return self;
+        }
         let message = format!("{self}; its earlier commands may still run, so keep its memory until the lane is idle");
         Self { message, commands_may_run: true, ..self }
     }

@@ -3,6 +3,7 @@
 use crate::device::Device;
 use crate::error::refuse_in_forked_child;
 use crate::plan::{Plan, Request};
+use crate::relay::Relay;
 use crate::route::Router;
 use crate::stream::{Job, Stream};
 use crate::{Backend, Buffer, Error, ErrorKind, Event, Result, lock, ze};
@@ -26,7 +27,7 @@ pub struct Lane {
     device: Arc<Device>,
     context: Arc<ze::Context>,
     /// Taken only by `drop`.
-    stream: Mutex<Option<Stream>>,
+    streams: Mutex<Option<(Stream, Relay)>>,
 }
 
 /// A copy between raw pointers.
@@ -75,7 +76,12 @@ impl Backend {
             return Err(Error::new(ErrorKind::Limit, message));
         }
         lanes.push(Arc::downgrade(&stream.pending));
-        Ok(Lane { backend: self.clone(), device: device.clone(), context, stream: Mutex::new(Some(stream)) })
+        Ok(Lane {
+            backend: self.clone(),
+            device: device.clone(),
+            context,
+            streams: Mutex::new(Some((stream, Relay::default()))),
+        })
     }
 }
 
@@ -122,32 +128,30 @@ impl Lane {
     unsafe fn submit(&self, copy: &RawCopy, plan: &Plan) -> Result<Event> {
         refuse_in_forked_child()?;
         let shared = &self.backend.0;
-        let router = Router {
-            devices: &shared.devices,
-            peers: &shared.peers,
-            device: &self.device,
-            context: &self.context,
-            check: shared.settings.check,
-        };
+        let router = Router::new(shared, &self.device, &self.context);
         Self::check_waits(copy, &router)?;
         let route = router.route(plan, copy.source, copy.dest)?;
         let job = Job {
             plan,
             source: copy.source,
             dest: copy.dest,
-            direction: route.direction,
-            driver_memory: route.driver_memory,
-            peer_allocations: route.peer.map(|_| route.peer_allocations),
+            route,
             forced: shared.settings.strategy,
             after: copy.after,
             after_native: copy.after_native,
+            part_of: None,
         };
+        let mut streams = lock(&self.streams);
+        let (stream, relay) = streams.as_mut().expect("only `drop` takes the streams");
+        relay.settled()?;
         // SAFETY: the caller's promise.
-        let submitted = unsafe { lock(&self.stream).as_mut().expect("only `drop` takes the stream").submit(&job) };
-        submitted.map_err(|error| match route.peer {
+        let submitted =
+            unsafe { relay.submit(shared, stream, &job).transpose().unwrap_or_else(|| stream.submit(&job)) };
+        submitted.map_err(|error| match route.peers.into_iter().flatten().next() {
             // The driver maps a peer's memory at the first copy, and calls any failure to do so a lack of memory.
             Some(peer) => {
-                error.during(format_args!("with peer access to {} (CZE_PEERS=off avoids it)", shared.devices[peer]))
+                let peer = &shared.devices[peer.device];
+                error.during(format_args!("with peer access to {peer} (CZE_PEERS=off avoids it)"))
             }
             None => error,
         })
@@ -167,9 +171,10 @@ impl Lane {
 
 impl Drop for Lane {
     fn drop(&mut self) {
-        let stream = self.stream.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner).take();
-        if let Some(stream) = stream {
+        let streams = self.streams.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner).take();
+        if let Some((stream, relay)) = streams {
             self.backend.0.parking.close(stream);
+            relay.close(&self.backend.0.parking);
         }
     }
 }

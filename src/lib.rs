@@ -38,6 +38,7 @@ mod memory;
 mod modules;
 mod peers;
 pub mod plan;
+mod relay;
 mod route;
 mod settings;
 mod stream;

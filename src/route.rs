@@ -1,8 +1,10 @@
 //! Finds out where a request's memory lives, and whether a lane may touch it.
 
+use crate::backend::Shared;
 use crate::device::Device;
 use crate::peers::Peers;
 use crate::plan::{Plan, find_overlap};
+use crate::stream::{PeerMemory, Route};
 use crate::ze::{self, Residence};
 use crate::{Direction, Error, ErrorKind, Event, Result};
 use level_zero_sys::ze_device_handle_t;
@@ -19,39 +21,28 @@ enum Place {
     Device(usize, u64),
 }
 
-pub(crate) struct Route {
-    pub direction: Direction,
-    /// Whether the lane's driver allocated both sides.
-    pub driver_memory: bool,
-    /// A device other than the lane's whose memory takes part.
-    pub peer: Option<usize>,
-    /// For each side, the id of its allocation if that is on a peer, and else 0.
-    pub peer_allocations: [u64; 2],
-}
-
 /// A lane's view of its backend.
 pub(crate) struct Router<'a> {
-    pub devices: &'a [Arc<Device>],
-    pub peers: &'a Peers,
-    pub device: &'a Device,
-    pub context: &'a ze::Context,
+    devices: &'a [Arc<Device>],
+    peers: &'a Peers,
+    device: &'a Device,
+    context: &'a ze::Context,
     /// `CZE_CHECK`.
-    pub check: bool,
+    check: bool,
 }
 
 fn refuse<T>(message: String) -> Result<T> {
     Err(Error::new(ErrorKind::InvalidRequest, message))
 }
 
-impl Router<'_> {
+impl<'a> Router<'a> {
+    pub fn new(shared: &'a Shared, device: &'a Device, context: &'a ze::Context) -> Self {
+        Self { devices: &shared.devices, peers: &shared.peers, device, context, check: shared.settings.check }
+    }
+
     pub fn route(&self, plan: &Plan, source: *const c_void, dest: *const c_void) -> Result<Route> {
         if plan.shape().bytes == 0 {
-            return Ok(Route {
-                direction: Direction::HostToHost,
-                driver_memory: true,
-                peer: None,
-                peer_allocations: [0; 2],
-            });
+            return Ok(Route { direction: Direction::HostToHost, driver_memory: true, peers: [None; 2] });
         }
         let places =
             [self.place("source", source, plan.source_span())?, self.place("destination", dest, plan.dest_span())?];
@@ -69,16 +60,11 @@ impl Router<'_> {
             [_, Place::Device(_, _)] => Direction::HostToDevice,
             _ => Direction::HostToHost,
         };
-        let on_peers = places.map(|place| match place {
-            Place::Device(owner, id) if owner != self.device.index => Some((owner, id)),
+        let peers = places.map(|place| match place {
+            Place::Device(device, allocation) if device != self.device.index => Some(PeerMemory { device, allocation }),
             _ => None,
         });
-        Ok(Route {
-            direction,
-            driver_memory: !places.contains(&Place::Ordinary),
-            peer: on_peers.into_iter().flatten().next().map(|(owner, _)| owner),
-            peer_allocations: on_peers.map(|side| side.map_or(0, |(_, id)| id)),
-        })
+        Ok(Route { direction, driver_memory: !places.contains(&Place::Ordinary), peers })
     }
 
     /// Intel's driver may keep an event's state in its device's memory, and aborts if the waiter cannot map that.

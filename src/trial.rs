@@ -1,9 +1,9 @@
 //! Tries the kernel and the peer links on a pattern, before any of the user's bytes depend on them.
 
 use crate::device::Device;
-use crate::plan::{Box3, Layout, Plan, Request, Strategy};
-use crate::stream::{Job, Parking, Stream, StreamOptions};
-use crate::{Direction, Error, ErrorKind, Result, ze};
+use crate::plan::{Box3, Layout, Request, Strategy};
+use crate::stream::{Job, Parking, Route, Stream, StreamOptions};
+use crate::{Direction, Error, ErrorKind, Event, Result, ze};
 use std::ffi::c_void;
 use std::sync::Arc;
 
@@ -110,7 +110,8 @@ impl<'a> Rig<'a> {
                 Arc::new(ze::Allocation::device(&owner.context, owner.gpu.raw, 2 * AREA_BYTES, 64).map_err(blame)?);
             let host = Arc::new(ze::Allocation::host(&owner.context, 2 * AREA_BYTES, 64).map_err(blame)?);
             let mut stream = Stream::open(owner, &owner.context, module, &self.options)?;
-            stream.keep = vec![device.clone(), host.clone()];
+            stream.keep(&device);
+            stream.keep(&host);
             self.stations[index] = Some(Station { stream, device, host });
         }
         Ok(())
@@ -149,16 +150,14 @@ impl<'a> Rig<'a> {
         // Every byte of the destination differs from the source's, so a byte too few or too many shows.
         let mut expected: Vec<u8> = pattern.iter().map(|byte| !byte).collect();
         let ((from, from_twin), (to, to_twin)) = (self.area(source, 0), self.area(dest, 1));
+        let mut uploads = Vec::new();
         for (end, area, twin, bytes) in [(source, from, from_twin, &pattern), (dest, to, to_twin, &expected)] {
             // SAFETY: the twin is `AREA_BYTES` of pinned memory, and every earlier copy has been waited for.
             unsafe { twin.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), AREA_BYTES) };
             if let End::Device(owner) = end {
-                self.copy(owner, twin, area, &plan(WHOLE), Strategy::Plain, Direction::HostToDevice)?;
+                uploads.push(self.copy(owner, (twin, area), WHOLE, Strategy::Plain, Direction::HostToDevice, &[])?);
                 let memory = self.station(owner).device.clone();
-                let keep = &mut self.station(executor).stream.keep;
-                if !keep.iter().any(|kept| Arc::ptr_eq(kept, &memory)) {
-                    keep.push(memory);
-                }
+                self.station(executor).stream.keep(&memory);
             }
         }
         let direction = match (source, dest) {
@@ -167,9 +166,11 @@ impl<'a> Rig<'a> {
             (End::Host(_), _) => Direction::HostToDevice,
             (_, End::Host(_)) => Direction::DeviceToHost,
         };
-        self.copy(executor, from, to, &plan(boxes), strategy, direction)?;
+        // The device waits for the uploads, and not the host, since peers must also see each other's events.
+        let timeout = self.options.timeout;
+        self.copy(executor, (from, to), boxes, strategy, direction, &uploads)?.wait(timeout)?;
         if let End::Device(owner) = dest {
-            self.copy(owner, to, to_twin, &plan(WHOLE), Strategy::Plain, Direction::DeviceToHost)?;
+            self.copy(owner, (to, to_twin), WHOLE, Strategy::Plain, Direction::DeviceToHost, &[])?.wait(timeout)?;
         }
 
         // Worked out from the boxes, not from the plan, so that the plan is tried too.
@@ -195,26 +196,19 @@ impl<'a> Rig<'a> {
     fn copy(
         &mut self,
         executor: usize,
-        source: *const c_void,
-        dest: *mut c_void,
-        plan: &Plan,
+        (source, dest): (*const c_void, *mut c_void),
+        boxes: &[Box3],
         strategy: Strategy,
         direction: Direction,
-    ) -> Result<()> {
-        let job = Job {
-            plan,
-            source,
-            dest,
-            direction,
-            driver_memory: true,
-            // Each pair is tried with native copies first.
-            peer_allocations: None,
-            forced: Some(strategy),
-            after: &[],
-            after_native: &[],
-        };
+        after: &[Event],
+    ) -> Result<Event> {
+        let layout = Layout::Strided(WHOLE[0]);
+        let plan = &Request { source_layout: layout, dest_layout: layout, boxes, element_size: 1 }.check()?;
+        // No peer is named, since each pair is tried with native copies before any kernel.
+        let route = Route { direction, driver_memory: true, peers: [None; 2] };
+        let job = Job { plan, source, dest, route, forced: Some(strategy), after, after_native: &[], part_of: None };
         // SAFETY: both pointers are test areas, the plan lies within one, and the stream keeps their allocations.
-        unsafe { self.station(executor).stream.submit(&job) }?.wait(self.options.timeout)
+        unsafe { self.station(executor).stream.submit(&job) }
     }
 }
 
@@ -222,11 +216,4 @@ impl Drop for Rig<'_> {
     fn drop(&mut self) {
         (0..self.devices.len()).for_each(|device| self.close(device));
     }
-}
-
-fn plan(boxes: &[Box3]) -> Plan<'_> {
-    let layout = Layout::Strided(WHOLE[0]);
-    Request { source_layout: layout, dest_layout: layout, boxes, element_size: 1 }
-        .check()
-        .expect("the pieces lie within the area")
 }

@@ -12,12 +12,12 @@ pub(crate) use supply::Supply;
 use crate::clock::Timestamp;
 use crate::device::{Device, STATUS_INTERVAL};
 use crate::error::refuse_in_forked_child;
-use crate::{Error, ErrorKind, Result, ze};
+use crate::{Error, ErrorKind, Result, lock, ze};
 use level_zero_sys::ze_event_handle_t;
 use pool::Lease;
 use std::ffi::c_void;
 use std::sync::atomic::{self, AtomicBool, AtomicU8, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 /// The most events by which a lane's pool grows at a time.
@@ -31,6 +31,8 @@ pub(crate) struct Signal {
     pub timers: Option<[ze::Event; 2]>,
     /// How many of the timers the request uses.
     timers_used: AtomicU8,
+    /// When profiling: the earlier steps of a request that this one ends.
+    earlier: Mutex<Option<[Event; 2]>>,
     complete: AtomicBool,
     /// Whether a thread is asking the driver. Intel's tidies up after the first successful query, without a lock.
     being_asked: AtomicBool,
@@ -92,8 +94,8 @@ impl Event {
         }
     }
 
-    /// The time on the device from the start of the request's first command to the end of its last. `None` unless
-    /// the backend profiles.
+    /// The time on the device from the start of the request's first command to the end of its last. For a request
+    /// that two peers share, it is the sum of their times. `None` unless the backend profiles.
     pub fn device_time(&self) -> Result<Option<Duration>> {
         if self.0.timers.is_none() {
             return Ok(None);
@@ -101,10 +103,17 @@ impl Event {
         if !self.is_complete()? {
             return Err(Error::new(ErrorKind::Unavailable, "the copy has no device time until it is complete"));
         }
+        let earlier = lock(&self.0.earlier).clone();
+        earlier.iter().flatten().chain([self]).map(Self::own_time).sum::<Result<_>>().map(Some)
+    }
+
+    fn own_time(&self) -> Result<Duration> {
+        // An earlier step is done, but may not have been asked yet.
+        self.poll(ze::Event::query)?;
         let used = self.0.used_timers();
-        let (Some(first), Some(last)) = (used.first(), used.last()) else { return Ok(Some(Duration::ZERO)) };
+        let (Some(first), Some(last)) = (used.first(), used.last()) else { return Ok(Duration::ZERO) };
         let ticks = |timer: &ze::Event| timer.ticks().map_err(|failure| self.0.device.blame(failure));
-        Ok(Some(self.0.device.gpu.time_between(ticks(first)?.kernelStart, ticks(last)?.kernelEnd)))
+        Ok(self.0.device.gpu.time_between(ticks(first)?.kernelStart, ticks(last)?.kernelEnd))
     }
 
     /// The native event. Keep this `Event` for as long as any command of yours waits for it.
@@ -152,6 +161,13 @@ impl Event {
 
     pub(crate) fn set_timers_used(&self, count: u8) {
         self.0.timers_used.store(count, Ordering::Relaxed);
+    }
+
+    /// Makes the device time include that of these steps, which end before this one.
+    pub(crate) fn add_time_of(&self, earlier: [&Self; 2]) {
+        if self.0.timers.is_some() {
+            *lock(&self.0.earlier) = Some(earlier.map(Self::clone));
+        }
     }
 
     /// The event as one pointer, which lets the C ABI hand it out without allocating.

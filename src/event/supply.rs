@@ -3,7 +3,7 @@
 use super::pool::Pool;
 use super::{Event, Pending, Signal};
 use crate::counters::Tally;
-use crate::{Error, ErrorKind, Result, ze};
+use crate::{Error, ErrorKind, Result, lock, ze};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -39,6 +39,9 @@ impl Supply {
         for event in signal.timers.iter().flatten().chain([&signal.done]) {
             event.reset().map_err(|failure| lane.device.blame(failure))?;
         }
+        if self.profiling {
+            *lock(&signal.earlier) = None;
+        }
         signal.complete.store(false, Relaxed);
         Ok(Event(signal))
     }
@@ -66,6 +69,7 @@ impl Supply {
                 done: ze::Event::new(&pool, index)?,
                 timers: timer_pool.as_ref().map(timers).transpose()?,
                 timers_used: 0.into(),
+                earlier: None.into(),
                 complete: false.into(),
                 being_asked: false.into(),
                 device: lane.device.clone(),

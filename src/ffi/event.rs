@@ -46,7 +46,8 @@ pub unsafe extern "C" fn cze_event_wait(event: *const cze_event, timeout_ns: u64
     unsafe { ask(event, &mut (), |event| event.wait(Duration::from_nanos(timeout_ns))) }
 }
 
-/// The time on the device from the start of the request's first command to the end of its last.
+/// The time on the device from the start of the request's first command to the end of its last. For a request that two
+/// peers share, it is the sum of their times.
 /// `CZE_ERROR_UNAVAILABLE` if the backend does not profile, or the copy is not complete.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cze_event_device_time(event: *const cze_event, nanoseconds: *mut u64) -> cze_status {

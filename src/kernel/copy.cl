@@ -1,4 +1,5 @@
-// Copies a whole request in one launch. Each work-group moves one tile of one block; src/plan/launch.rs cuts the tiles.
+// Copies a whole request in one launch. src/plan/launch.rs gives each block its work-groups. Their work-items take the
+// block's units in turn, row after row, so that a packed side is touched in whole lines however narrow the rows are.
 // After a change, run `./dev kernel` to remake copy.spv.
 
 #define INLINE_ENTRIES 4
@@ -10,13 +11,8 @@ typedef struct {
 	ulong slice_pitch[2];
 	ulong extent[3];
 	uint first_group;
-	uint tiles;
-	uint tiles_along[2];
-	uchar unit_shift;
-	uchar item_shift[2];
-	uchar tile_shift[3];
-	uchar group_shift;
-	uchar padding;
+	ushort groups;
+	ushort unit_shift;
 } entry;
 
 typedef struct {
@@ -25,51 +21,61 @@ typedef struct {
 
 #define ENTRY_WORDS (sizeof(entry) / sizeof(ulong))
 
-#define COPY_TILE_AS(unit)                                                                                             \
-	for(ulong z = first[2]; z < end[2]; z += step[2]) {                                                                \
-		for(ulong y = first[1]; y < end[1]; y += step[1]) {                                                            \
-			const __global unit* from = (const __global unit*)(source + z * e.slice_pitch[0] + y * e.row_pitch[0]);    \
-			__global unit* to = (__global unit*)(dest + z * e.slice_pitch[1] + y * e.row_pitch[1]);                    \
-			for(ulong x = first[0]; x < end[0]; x += step[0]) {                                                        \
-				to[x] = from[x];                                                                                       \
-			}                                                                                                          \
-		}                                                                                                              \
+// A unit of a block, or the distance between two: as coordinates, and in bytes on each side.
+typedef struct {
+	ulong x, y, z;
+	ulong bytes[2];
+} place;
+
+// The only divisions, all before the loop. They take 32 bits, since Intel GPUs emulate wider ones.
+static inline place place_of(const uint index, const entry e) {
+	const uint width = e.extent[0] < 0xffffffffu ? (uint)e.extent[0] : 0xffffffffu;
+	const uint rows = e.extent[1] < 0xffffffffu ? (uint)e.extent[1] : 0xffffffffu;
+	const uint row = index / width;
+	const uint slice = row / rows;
+	place p = {index - row * width, row - slice * rows, slice, {0, 0}};
+#pragma unroll
+	for(int side = 0; side < 2; ++side) {
+		p.bytes[side] = (p.x << e.unit_shift) + p.y * e.row_pitch[side] + p.z * e.slice_pitch[side];
+	}
+	return p;
+}
+
+static inline place advance(place p, const place step, const entry e) {
+	const bool next_row = p.x + step.x >= e.extent[0];
+	const bool next_slice = p.y + step.y + next_row >= e.extent[1];
+	p.x += step.x - (next_row ? e.extent[0] : 0);
+	p.y += step.y + next_row - (next_slice ? e.extent[1] : 0);
+	p.z += step.z + next_slice;
+#pragma unroll
+	for(int side = 0; side < 2; ++side) {
+		const ulong row_gap = e.row_pitch[side] - (e.extent[0] << e.unit_shift);
+		const ulong slice_gap = e.slice_pitch[side] - e.extent[1] * e.row_pitch[side];
+		p.bytes[side] += step.bytes[side] + (next_row ? row_gap : 0) + (next_slice ? slice_gap : 0);
+	}
+	return p;
+}
+
+#define COPY_AS(unit)                                                                                                  \
+	for(; at.z < e.extent[2]; at = advance(at, step, e)) {                                                             \
+		*(__global unit*)(dest + at.bytes[1]) = *(const __global unit*)(source + at.bytes[0]);                         \
 	}
 
-static inline void copy_tile(const __global uchar* restrict source, __global uchar* restrict dest, const entry e) {
-	const uint tile = (uint)get_group_id(0) - e.first_group;
-	if(tile >= e.tiles) return;
+static inline void copy_block(const __global uchar* restrict source, __global uchar* restrict dest, const entry e) {
 	source += e.offset[0];
 	dest += e.offset[1];
-
-	// The only divisions: twice per work-item, before any loop.
-	const uint tile_row = tile / e.tiles_along[0];
-	const uint tile_slice = tile_row / e.tiles_along[1];
-	const uint tile_at[3] = {tile - tile_row * e.tiles_along[0], tile_row - tile_slice * e.tiles_along[1], tile_slice};
-
-	const uint item = (uint)get_local_id(0);
-	const uint plane_shift = e.item_shift[0] + e.item_shift[1];
-	const uint step[3] = {1u << e.item_shift[0], 1u << e.item_shift[1], 1u << (e.group_shift - plane_shift)};
-	const uint item_at[3] = {item & (step[0] - 1), (item >> e.item_shift[0]) & (step[1] - 1), item >> plane_shift};
-
-	ulong first[3];
-	ulong end[3];
-#pragma unroll
-	for(int d = 0; d < 3; ++d) {
-		const ulong corner = (ulong)tile_at[d] << e.tile_shift[d];
-		const ulong limit = corner + ((ulong)1 << e.tile_shift[d]);
-		first[d] = corner + item_at[d];
-		end[d] = limit < e.extent[d] ? limit : e.extent[d];
-	}
+	const uint items = (uint)get_local_size(0);
+	const place step = place_of(e.groups * items, e);
+	place at = place_of(((uint)get_group_id(0) - e.first_group) * items + (uint)get_local_id(0), e);
 
 	if(e.unit_shift == 4) {
-		COPY_TILE_AS(uint4)
+		COPY_AS(uint4)
 	} else if(e.unit_shift == 3) {
-		COPY_TILE_AS(ulong)
+		COPY_AS(ulong)
 	} else if(e.unit_shift == 2) {
-		COPY_TILE_AS(uint)
+		COPY_AS(uint)
 	} else {
-		COPY_TILE_AS(uchar)
+		COPY_AS(uchar)
 	}
 }
 
@@ -79,7 +85,7 @@ __kernel void copy_inline(const __global uchar* restrict source, __global uchar*
 	for(int i = 1; i < INLINE_ENTRIES; ++i) {
 		if(get_group_id(0) >= table.entries[i].first_group) e = table.entries[i];
 	}
-	copy_tile(source, dest, e);
+	copy_block(source, dest, e);
 }
 
 __kernel void copy_table(const __global uchar* restrict source, __global uchar* restrict dest,
@@ -94,5 +100,5 @@ __kernel void copy_table(const __global uchar* restrict source, __global uchar* 
 		fetched.words[word] = table[index * ENTRY_WORDS + word];
 	}
 	barrier(CLK_LOCAL_MEM_FENCE);
-	copy_tile(source, dest, fetched.fields);
+	copy_block(source, dest, fetched.fields);
 }

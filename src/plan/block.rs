@@ -47,6 +47,7 @@ impl Block {
     ///
     /// The pitch of a dimension that is left with one element is that of dense packing, so that it neither trips a
     /// driver limit nor spoils the alignment.
+    #[inline(always)]
     pub(super) fn fold(mut self) -> Self {
         let slices_continue_rows = |side: Side| side.row_pitch.checked_mul(self.rows) == Some(side.slice_pitch);
         if self.rows == 1 {
@@ -67,6 +68,7 @@ impl Block {
         self.dest.row_pitch = self.dest.slice_pitch;
     }
 
+    #[inline]
     pub(super) fn with_tight_pitches(mut self) -> Self {
         for side in [&mut self.source, &mut self.dest] {
             if self.rows == 1 {
@@ -82,6 +84,11 @@ impl Block {
     /// The number of contiguous runs.
     pub fn runs(&self) -> u64 {
         self.rows * self.slices
+    }
+
+    /// The bytes in all runs.
+    pub fn bytes(&self) -> u64 {
+        self.width * self.runs()
     }
 
     /// The offset just past the last byte on one of the block's sides.

@@ -1,4 +1,6 @@
-//! Cuts a request into tiles, one for each work-group of the copy kernel (`src/kernel/copy.cl`).
+//! Shares the work-groups of the copy kernel (`src/kernel/copy.cl`) among a request's blocks.
+//!
+//! Any number of work-groups copies a block correctly, since their work-items loop. The numbers here decide only speed.
 
 use super::{Block, Plan};
 
@@ -6,10 +8,14 @@ use super::{Block, Plan};
 /// every work-item copy the table into private memory; that is cheap only for a few.
 pub const INLINE_ENTRIES: usize = 4;
 
-/// Work-items loop once a request would need more work-groups than about this. It fills the largest GPUs.
-const TARGET_GROUPS: u64 = 2048;
+/// The most work-groups for one block. They fill the largest GPUs.
+const MAX_GROUPS: u64 = 2048;
 
-/// One block, or a share of its tiles, as the kernel reads it. `copy.cl` declares the same structure.
+/// Log2 of the bytes for each work-item where the table is in memory. Every work-group then reads across the bus, so
+/// fewer and busier ones are quicker.
+const TABLE_ITEM_SHIFT: u32 = 4;
+
+/// One block as the kernel reads it. `copy.cl` declares the same structure.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Entry {
@@ -21,24 +27,15 @@ pub struct Entry {
     pub slice_pitch: [u64; 2],
     /// Units per row, rows, slices.
     pub extent: [u64; 3],
-    /// The work-group that copies the block's first tile.
+    /// The first of the block's work-groups.
     pub first_group: u32,
-    /// Tiles in the block.
-    pub tiles: u32,
-    /// Tiles along a row, and down a slice.
-    pub tiles_along: [u32; 2],
+    /// How many it has.
+    pub groups: u16,
     /// Log2 of the bytes that a work-item moves at once.
-    pub unit_shift: u8,
-    /// Log2 of the work-items along a row, and down a slice. The rest go across slices.
-    pub item_shift: [u8; 2],
-    /// Log2 of a tile's extents.
-    pub tile_shift: [u8; 3],
-    /// Log2 of the work-group size.
-    pub group_shift: u8,
-    padding: u8,
+    pub unit_shift: u16,
 }
 
-const _: () = assert!(size_of::<Entry>() == 96);
+const _: () = assert!(size_of::<Entry>() == 80);
 
 /// One launch that copies a whole request.
 #[derive(Clone, Debug)]
@@ -49,8 +46,9 @@ pub struct Launch<'a> {
     group_shift: u32,
 }
 
-fn log2_up(value: u64) -> u32 {
-    value.next_power_of_two().trailing_zeros()
+/// `value / 2^shift`, rounded up, for a value above 0.
+fn shift_up(value: u64, shift: u32) -> u64 {
+    ((value - 1) >> shift) + 1
 }
 
 impl<'a> Launch<'a> {
@@ -65,12 +63,14 @@ impl<'a> Launch<'a> {
             return None;
         }
         let mut table = [Entry { first_group: u32::MAX, ..Entry::default() }; INLINE_ENTRIES];
-        let mut groups = 0;
+        let mut first_group = 0;
         for (slot, block) in table.iter_mut().zip(self.plan.blocks()) {
-            *slot = Entry { first_group: groups, ..self.tile(&block) };
-            groups += slot.tiles;
+            let entry = self.entry(&block);
+            let groups = shift_up(block.bytes() >> entry.unit_shift, self.group_shift).min(MAX_GROUPS) as u16;
+            *slot = Entry { first_group, groups, ..entry };
+            first_group += u32::from(groups);
         }
-        Some((table, groups))
+        Some((table, first_group))
     }
 
     /// The most entries that [`Self::table`] yields.
@@ -81,58 +81,40 @@ impl<'a> Launch<'a> {
     /// A table in memory, and a shift: work-group `g` reads entry `g >> shift`.
     ///
     /// The table lies in host memory, where a search would cost a bus round trip per step. So every entry stands for
-    /// the same number of work-groups, the mean rounded up, and larger blocks are entered several times.
+    /// the same number of work-groups, enough for the mean block, and larger blocks are entered several times.
     pub fn table(&self) -> (impl Iterator<Item = Entry>, u32) {
-        let tiles: u64 = self.plan.blocks().map(|block| u64::from(self.tile(&block).tiles)).sum();
-        let shift = log2_up(tiles.div_ceil(self.plan.shape().blocks.max(1)));
-        let mut entries = 0;
+        let blocks = self.plan.shape().blocks.max(1);
+        let mean_shift = self.plan.shape().bytes.div_ceil(blocks).next_power_of_two().ilog2();
+        let wanted = mean_shift.saturating_sub(self.group_shift + TABLE_ITEM_SHIFT);
+        let shift = wanted.min((MAX_GROUPS / blocks).max(1).ilog2());
+        let mut next_group = 0;
         let table = self.plan.blocks().flat_map(move |block| {
-            let entry = Entry { first_group: entries << shift, ..self.tile(&block) };
-            let copies = ((entry.tiles - 1) >> shift) + 1;
-            entries += copies;
+            let copies = shift_up(block.bytes(), mean_shift).min(MAX_GROUPS >> shift);
+            let entry = Entry { first_group: next_group, groups: (copies << shift) as u16, ..self.entry(&block) };
+            next_group += u32::from(entry.groups);
             std::iter::repeat_n(entry, copies as usize)
         });
         (table, shift)
     }
 
-    fn tile(&self, block: &Block) -> Entry {
-        let sides = [block.source, block.dest];
-        let misalignment = (0..2).fold(block.width, |bits, s| {
-            bits | self.bases[s].wrapping_add(sides[s].offset) | sides[s].row_pitch | sides[s].slice_pitch
-        });
-        let unit_shift = match misalignment.trailing_zeros() {
+    /// The block's entry, without its work-groups.
+    #[inline]
+    fn entry(&self, block: &Block) -> Entry {
+        let Block { source, dest, width, rows, slices } = *block;
+        let addresses = self.bases[0].wrapping_add(source.offset) | self.bases[1].wrapping_add(dest.offset);
+        let pitches = source.row_pitch | source.slice_pitch | dest.row_pitch | dest.slice_pitch;
+        let unit_shift = match (addresses | pitches | width).trailing_zeros() {
             0 | 1 => 0,
             shift => shift.min(4),
         };
-        let extent = [block.width >> unit_shift, block.rows, block.slices];
-
-        // Work-items lie along rows first, so that neighbours touch neighbouring bytes.
-        let spread = |shift: u32| {
-            let along = shift.min(log2_up(extent[0]));
-            let down = (shift - along).min(log2_up(extent[1]));
-            [along, down, shift - along - down]
-        };
-        let units_per_group = (self.plan.shape().bytes >> unit_shift).div_ceil(TARGET_GROUPS);
-        let items = spread(self.group_shift);
-        let tile = spread(self.group_shift.max(log2_up(units_per_group)));
-        // Rounding up at most doubles the count in each dimension, so these stay below 8 * TARGET_GROUPS.
-        let tiles: [u32; 3] = std::array::from_fn(|d| ((extent[d] - 1) >> tile[d]) as u32 + 1);
         Entry {
-            offset: [
-                block.source.offset - self.plan.source_span().start,
-                block.dest.offset - self.plan.dest_span().start,
-            ],
-            row_pitch: sides.map(|side| side.row_pitch),
-            slice_pitch: sides.map(|side| side.slice_pitch),
-            extent,
+            offset: [source.offset - self.plan.source_span().start, dest.offset - self.plan.dest_span().start],
+            row_pitch: [source.row_pitch, dest.row_pitch],
+            slice_pitch: [source.slice_pitch, dest.slice_pitch],
+            extent: [width >> unit_shift, rows, slices],
             first_group: 0,
-            tiles: tiles.iter().product(),
-            tiles_along: [tiles[0], tiles[1]],
-            unit_shift: unit_shift as u8,
-            item_shift: [items[0] as u8, items[1] as u8],
-            tile_shift: tile.map(|shift| shift as u8),
-            group_shift: self.group_shift as u8,
-            padding: 0,
+            groups: 0,
+            unit_shift: unit_shift as u16,
         }
     }
 }

@@ -32,6 +32,7 @@ impl Box3 {
     }
 
     /// The length in each dimension; zero where the box is inverted.
+    #[inline]
     pub fn extents(&self) -> [u64; 3] {
         std::array::from_fn(|d| self.max[d].saturating_sub(self.min[d]))
     }
@@ -40,6 +41,7 @@ impl Box3 {
         (0..3).any(|d| self.min[d] > self.max[d])
     }
 
+    #[inline]
     fn is_empty(&self) -> bool {
         (0..3).any(|d| self.min[d] == self.max[d])
     }
@@ -190,6 +192,7 @@ impl<'a> Request<'a> {
     }
 
     /// `packed` is the size of the boxes before this one.
+    #[inline(always)]
     fn block(&self, area: &Box3, packed: u64) -> Block {
         let [slices, rows, columns] = area.extents();
         let width = columns * self.element_size;
@@ -207,17 +210,24 @@ impl<'a> Request<'a> {
 }
 
 impl<'a> Plan<'a> {
+    /// The request that was checked.
+    pub fn request(&self) -> Request<'a> {
+        self.request
+    }
+
     /// The request in figures.
     pub fn shape(&self) -> Shape {
         self.shape
     }
 
     /// From the first to just past the last byte read, as offsets from the source pointer.
+    #[inline]
     pub fn source_span(&self) -> Range<u64> {
         self.source_span.clone()
     }
 
     /// From the first to just past the last byte written, as offsets from the destination pointer.
+    #[inline]
     pub fn dest_span(&self) -> Range<u64> {
         self.dest_span.clone()
     }
@@ -232,11 +242,27 @@ impl<'a> Plan<'a> {
             _ => None,
         };
         let boxes = if whole.is_some() { &[] } else { request.boxes };
-        let mut packed = 0;
-        whole.into_iter().chain(boxes.iter().filter(|area| !area.is_empty()).map(move |area| {
-            let block = request.block(area, packed);
-            packed += block.width * block.runs();
-            block
-        }))
+        Blocks { request, whole, boxes: boxes.iter(), packed: 0 }
+    }
+}
+
+/// A chain of adaptors would say the same, but is not inlined, and moving blocks through memory doubles planning time.
+#[derive(Clone)]
+struct Blocks<'a> {
+    request: Request<'a>,
+    whole: Option<Block>,
+    boxes: std::slice::Iter<'a, Box3>,
+    packed: u64,
+}
+
+impl Iterator for Blocks<'_> {
+    type Item = Block;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Block> {
+        let Some(area) = self.boxes.find(|area| !area.is_empty()) else { return self.whole.take() };
+        let block = self.request.block(area, self.packed);
+        self.packed += block.bytes();
+        Some(block)
     }
 }

@@ -2,6 +2,16 @@
 
 use super::Shape;
 
+/// From this row width on, a copy engine feeds the host's link better than the kernel does.
+const WIDE_ROW: u64 = 1024;
+
+/// Celerity packs rows below this width, and up to this size in all, when it stages them through the host.
+const NARROW_ROW: u64 = 64;
+const MAX_RELAY_BYTES: u64 = 64 << 20;
+
+/// Up to this many rows cross a link in less time than a relay's further steps take.
+const MAX_DIRECT_ROWS: u64 = 4096;
+
 /// How a request is carried out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Strategy {
@@ -41,6 +51,10 @@ pub struct Facts {
     pub driver_memory: bool,
     /// Whether the lane has the kernel.
     pub kernel: bool,
+    /// Whether one side is on the host and the other on a device.
+    pub host_link: bool,
+    /// Whether the driver's region copy moves one byte per work-item, as Intel's does on a compute engine.
+    pub bytewise_regions: bool,
 }
 
 /// Picks the strategy. The first row that fits decides:
@@ -49,6 +63,7 @@ pub struct Facts {
 /// |---|---|
 /// | Either side is ordinary host memory, or `plain` or `rows` is forced | 1D copies |
 /// | The lane has the kernel, and it is forced | kernel |
+/// | Nothing is forced, one box of wide rows crosses the host's link, and regions are not bytewise | native, as below |
 /// | The lane has the kernel, nothing is forced, and the request is not one contiguous run | kernel |
 /// | Every box is contiguous | plain |
 /// | Otherwise | region |
@@ -57,12 +72,19 @@ pub struct Facts {
 pub fn choose(facts: Facts) -> Strategy {
     let contiguous = facts.shape.runs == facts.shape.blocks;
     let unless_contiguous = |strategy| if contiguous { Strategy::Plain } else { strategy };
+    let wide_box = facts.shape.blocks == 1 && facts.shape.bytes / WIDE_ROW >= facts.shape.runs;
     match facts.forced {
         _ if facts.shape.runs == 0 => Strategy::Plain,
         _ if !facts.driver_memory => unless_contiguous(Strategy::Rows),
         Some(Strategy::Plain | Strategy::Rows) => unless_contiguous(Strategy::Rows),
         Some(Strategy::Kernel) if facts.kernel => Strategy::Kernel,
+        None if wide_box && facts.host_link && !facts.bytewise_regions => unless_contiguous(Strategy::Region),
         None if facts.kernel && facts.shape.runs > 1 => Strategy::Kernel,
         _ => unless_contiguous(Strategy::Region),
     }
+}
+
+/// Whether a request with this shape on a peer's side should cross the link packed.
+pub fn worth_relaying(shape: Shape) -> bool {
+    shape.runs > MAX_DIRECT_ROWS && shape.bytes / NARROW_ROW < shape.runs && shape.bytes <= MAX_RELAY_BYTES
 }

@@ -1,10 +1,10 @@
 //! Turns a job into commands: chooses the strategy, and falls back where it must.
 
-use super::{Batch, Job};
+use super::{Batch, Job, PeerMemory};
 use crate::event::Pending;
 use crate::kernel::CopyKernel;
 use crate::plan::{Command, Commands, Facts, RegionLimits, Strategy, choose};
-use crate::{Engine, Fallback, Result, ze};
+use crate::{Direction, Engine, Fallback, Result, ze};
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -16,13 +16,14 @@ const REMEMBERED_IMPORTS: usize = 64;
 pub(super) struct Encoder {
     kernel: Option<CopyKernel>,
     engine: Engine,
+    bytewise_regions: bool,
     context: Arc<ze::Context>,
-    imported: VecDeque<[u64; 2]>,
+    imported: VecDeque<[Option<PeerMemory>; 2]>,
 }
 
 impl Encoder {
-    pub fn new(kernel: Option<CopyKernel>, engine: Engine, context: Arc<ze::Context>) -> Self {
-        Self { kernel, engine, context, imported: VecDeque::with_capacity(REMEMBERED_IMPORTS) }
+    pub fn new(kernel: Option<CopyKernel>, engine: Engine, bytewise_regions: bool, context: Arc<ze::Context>) -> Self {
+        Self { kernel, engine, bytewise_regions, context, imported: VecDeque::with_capacity(REMEMBERED_IMPORTS) }
     }
 
     pub fn has_kernel(&self) -> bool {
@@ -33,8 +34,10 @@ impl Encoder {
         Facts {
             shape: job.plan.shape(),
             forced: job.forced,
-            driver_memory: job.driver_memory,
+            driver_memory: job.route.driver_memory,
             kernel: self.has_kernel(),
+            host_link: matches!(job.route.direction, Direction::HostToDevice | Direction::DeviceToHost),
+            bytewise_regions: self.bytewise_regions,
         }
     }
 
@@ -62,7 +65,7 @@ impl Encoder {
             unsafe { self.import_peer_memory(job, batch) }.map_err(blame)?;
             let kernel = self.kernel.as_mut().expect("the strategy is chosen only where there is a kernel");
             if let Some((kernel, groups)) = kernel.prepare(job.plan, [job.source, job.dest], lane, number)? {
-                // SAFETY: the caller's promise, and the plan's tiles stay within its spans.
+                // SAFETY: the caller's promise, and the plan's entries stay within its spans.
                 unsafe { batch.run([()], false, |list, (), order| list.launch(kernel, groups, order)) }
                     .map_err(blame)?;
                 return Ok((strategy, fallback));
@@ -102,13 +105,15 @@ impl Encoder {
     /// # Safety
     /// As for [`Self::encode`].
     unsafe fn import_peer_memory(&mut self, job: &Job, batch: &mut Batch) -> ze::Result<()> {
-        let Some(allocations) = job.peer_allocations.filter(|ids| !self.imported.contains(ids)) else { return Ok(()) };
+        if job.route.peers == [None; 2] || self.imported.contains(&job.route.peers) {
+            return Ok(());
+        }
         let Some(block) = job.plan.blocks().next() else { return Ok(()) };
         let first_byte = Command::Plain { source: block.source.offset, dest: block.dest.offset, bytes: 1 };
         // SAFETY: the caller's promise; the byte is one of the request's.
         unsafe { batch.lead_with(|list, order| list.copy(job.source, job.dest, &first_byte, order)) }?;
         self.imported.truncate(REMEMBERED_IMPORTS - 1);
-        self.imported.push_front(allocations);
+        self.imported.push_front(job.route.peers);
         Ok(())
     }
 

@@ -3,9 +3,11 @@
 
 mod batch;
 mod encoder;
+mod job;
 mod parking;
 mod waits;
 
+pub(crate) use job::{Job, PeerMemory, Route};
 pub(crate) use parking::Parking;
 
 use crate::clock::Timestamp;
@@ -13,12 +15,9 @@ use crate::counters::Tally;
 use crate::device::Device;
 use crate::event::{Pending, Submitted, Summary, Supply};
 use crate::kernel::CopyKernel;
-use crate::plan::{Plan, Strategy};
-use crate::{Direction, Engine, Error, ErrorKind, Event, Result, ze};
+use crate::{Engine, Error, ErrorKind, Event, Result, ze};
 use batch::Batch;
 use encoder::Encoder;
-use level_zero_sys::ze_event_handle_t;
-use std::ffi::c_void;
 use std::sync::Arc;
 use std::time::Duration;
 use waits::Waits;
@@ -33,30 +32,6 @@ pub(crate) struct StreamOptions {
     pub tally: Arc<Tally>,
 }
 
-/// A checked request, with what is known of its memory.
-pub(crate) struct Job<'a> {
-    pub plan: &'a Plan<'a>,
-    pub source: *const c_void,
-    pub dest: *mut c_void,
-    pub direction: Direction,
-    /// Whether the stream's driver allocated both sides.
-    pub driver_memory: bool,
-    /// If a side is on a peer: the driver's ids of both allocations, with 0 for a side that is not.
-    pub peer_allocations: Option<[u64; 2]>,
-    pub forced: Option<Strategy>,
-    pub after: &'a [Event],
-    pub after_native: &'a [ze_event_handle_t],
-}
-
-impl Job<'_> {
-    /// Intel's driver takes short cuts with a 1D copy of host memory that has no event to wait for. It may read ordinary
-    /// memory during the append, before earlier commands have written it, or block until the list is idle and then copy
-    /// on the CPU. So such copies wait for the lane's previous request, even on an in-order list.
-    fn touches_host(&self) -> bool {
-        !matches!(self.direction, Direction::WithinDevice | Direction::BetweenDevices) && self.plan.shape().bytes > 0
-    }
-}
-
 /// Must be handed to [`Parking::close`] once it has had a job: dropping it does not wait.
 #[derive(Debug)]
 pub(crate) struct Stream {
@@ -65,8 +40,7 @@ pub(crate) struct Stream {
     encoder: Encoder,
     events: Supply,
     pub pending: Arc<Pending>,
-    /// Memory that must outlive the stream's commands.
-    pub keep: Vec<Arc<ze::Allocation>>,
+    kept: Vec<Arc<ze::Allocation>>,
     options: StreamOptions,
     submitted: u64,
     /// The event of a request that failed half-way, as long as no command will signal it.
@@ -90,10 +64,10 @@ impl Stream {
         let kernel = module.map(|module| CopyKernel::new(module, context)).transpose().map_err(blame)?;
         let mut stream = Self {
             list: ze::List::new(context, device.gpu.raw, ordinal, device.gpu.info.in_order_lists).map_err(blame)?,
-            encoder: Encoder::new(kernel, engine, context.clone()),
+            encoder: Encoder::new(kernel, engine, device.gpu.has_bytewise_regions(), context.clone()),
             events: Supply::new(context.clone(), options.event_growth, options.profiling, options.tally.clone()),
             pending: Pending::new(device.clone()),
-            keep: Vec::new(),
+            kept: Vec::new(),
             options: options.clone(),
             submitted: 0,
             unfenced: None,
@@ -106,6 +80,13 @@ impl Stream {
 
     pub fn has_kernel(&self) -> bool {
         self.encoder.has_kernel()
+    }
+
+    /// Makes the memory outlive the stream's commands.
+    pub fn keep(&mut self, memory: &Arc<ze::Allocation>) {
+        if !self.kept.iter().any(|kept| Arc::ptr_eq(kept, memory)) {
+            self.kept.push(memory.clone());
+        }
     }
 
     /// Appends the job as one batch. It waits only after a failure, to see the commands before it end.
@@ -124,7 +105,8 @@ impl Stream {
         let Batch { started, commands, can_be_overtaken, .. } = batch;
 
         let strategy = outcome.as_ref().map_or_else(|_| self.encoder.strategy(job), |(strategy, _)| *strategy);
-        let summary = Summary { direction: job.direction, shape: job.plan.shape(), strategy };
+        let summary =
+            job.part_of.unwrap_or(Summary { direction: job.route.direction, shape: job.plan.shape(), strategy });
         if started {
             self.pending
                 .push(Submitted { event: event.clone(), summary, since: Timestamp::now() }, self.waits.held.drain(..));
@@ -135,6 +117,10 @@ impl Stream {
             }
         }
         match outcome {
+            Ok((_, fallback)) if job.part_of.is_some() => {
+                self.options.tally.add_step(commands, fallback);
+                Ok(event)
+            }
             Ok((_, fallback)) => {
                 self.options.tally.add_request(&summary, commands, fallback);
                 log::debug!("{}: {summary}, {commands} command(s)", self.pending.device);

@@ -14,7 +14,7 @@ pub(crate) struct Parking {
 
 impl Stream {
     /// Waits for as long as each request takes less than `patience`. `Ok` means that the device is done with it.
-    fn drain(&mut self, patience: Duration) -> Result<()> {
+    pub fn drain(&mut self, patience: Duration) -> Result<()> {
         let drained = self.fence().and_then(|()| {
             while let Some(oldest) = self.pending.retire()? {
                 oldest.wait(patience)?;

@@ -31,14 +31,13 @@ fn workload(profiling: bool) -> Result<()> {
     outcome
 }
 
-/// The number of calls that were made to fail.
-fn sweep(mode: &str, run: impl Fn() -> Result<()>) -> u64 {
+/// Repeats `run`, which calls its argument where calls may begin to fail. Returns how many were made to.
+pub fn sweep(mode: &str, run: impl Fn(&dyn Fn()) -> Result<()>) -> u64 {
     for nth in 1.. {
-        let injected = count("injected");
-        inject(&format!("{mode}={nth}"));
-        let outcome = run();
+        let (injected, objects) = (count("injected"), count("objects"));
+        let outcome = run(&|| inject(&format!("{mode}={nth}")));
         inject("clear");
-        assert_eq!((count("objects"), count("reports")), (0, 0), "{mode}={nth} gave {outcome:?}");
+        assert_eq!((count("objects"), count("reports")), (objects, 0), "{mode}={nth} gave {outcome:?}");
         if count("injected") == injected {
             outcome.unwrap();
             return nth - 1;
@@ -61,7 +60,12 @@ fn every_call_of_a_run_of_copies_can_fail() {
     isolated_on(&[LIST_KINDS, ("CZE_STRATEGY", strategies), ("CZE_PEERS", &["force"])], || {
         warm_up();
         for (mode, profiling) in [("fail", false), ("fail", true), ("fail-from", false), ("fail-from", true)] {
-            assert!(sweep(mode, || workload(profiling)) > 60);
+            assert!(
+                sweep(mode, |arm| {
+                    arm();
+                    workload(profiling)
+                }) > 60
+            );
         }
     });
 }
@@ -71,12 +75,13 @@ fn every_call_of_the_start_up_checks_can_fail() {
     // One device checks the kernel, and two without it check their link.
     for environment in [[("ZE_EMULATOR_DEVICES", "1")], [("CZE_STRATEGY", "region")]] {
         isolated(&environment, || {
-            let start = || {
+            let start = |arm: &dyn Fn()| {
+                arm();
                 let backend = Backend::new(&Config::default());
                 inject("clear");
                 backend.map(drop)
             };
-            start().unwrap();
+            start(&|| {}).unwrap();
             assert!(sweep("fail", start) > 10 && sweep("fail-from", start) > 10);
         });
     }

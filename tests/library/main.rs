@@ -14,6 +14,7 @@ mod limits;
 mod long_jobs;
 mod ordering;
 mod plan;
+mod relay;
 mod scenarios;
 mod settings;
 

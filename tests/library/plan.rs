@@ -12,7 +12,7 @@ fn only_block(request: Request) -> Block {
 }
 
 #[test]
-fn commands_and_tiles_agree_with_the_triple_loop_under_any_limits() {
+fn commands_and_tables_agree_with_the_triple_loop_under_any_limits() {
     for_random_cases(3000, 1, |case, random| {
         let pick = |shift: u32, choices: [u32; 4]| choices[(random >> shift) as usize % 4];
         let limits = RegionLimits {
@@ -71,7 +71,7 @@ fn the_kernel_takes_the_widest_unit_that_all_addresses_allow() {
 fn a_huge_request_needs_few_work_groups() {
     let boxes = [Box3::sized([129, 129, (1 << 40) + 1])];
     let plan = in_place([130, 130, 1 << 41], &boxes).check().unwrap();
-    assert!(Launch::new(&plan, [0, 0], 0).inline().unwrap().1 <= 8 * 2048);
+    assert_eq!(Launch::new(&plan, [0, 0], 0).inline().unwrap().1, 2048);
 }
 
 #[test]
@@ -96,9 +96,33 @@ fn the_strategy_follows_its_table() {
         (Shape::default(), Some(Kernel), true, true, Plain),
     ];
     for (shape, forced, driver_memory, kernel, expected) in table {
-        let facts = Facts { shape, forced, driver_memory, kernel };
+        let facts = Facts { shape, forced, driver_memory, kernel, host_link: true, bytewise_regions: true };
         assert_eq!(choose(facts), expected, "{facts:?}");
     }
+}
+
+#[test]
+fn one_wide_box_crosses_the_host_link_natively_unless_regions_are_bytewise() {
+    let shape = Shape { blocks: 1, runs: 10, bytes: 10 * 1024 };
+    let wide =
+        Facts { shape, forced: None, driver_memory: true, kernel: true, host_link: true, bytewise_regions: false };
+    assert_eq!(choose(wide), Strategy::Region);
+    for facts in [
+        Facts { bytewise_regions: true, ..wide },
+        Facts { host_link: false, ..wide },
+        Facts { forced: Some(Strategy::Kernel), ..wide },
+        Facts { shape: Shape { blocks: 2, ..shape }, ..wide },
+        Facts { shape: Shape { runs: 11, ..shape }, ..wide },
+    ] {
+        assert_eq!(choose(facts), Strategy::Kernel, "{facts:?}");
+    }
+}
+
+#[test]
+fn only_many_narrow_rows_are_worth_relaying() {
+    let relays = |runs, width| worth_relaying(Shape { blocks: 1, runs, bytes: runs * width });
+    assert!(relays(4097, 1) && relays(4097, 63) && relays(1 << 24, 4));
+    assert!(!relays(4096, 4) && !relays(4097, 64) && !relays(1 << 24, 5));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use celerity_ze::plan::{Command, Commands, Entry, Launch, Plan, RegionLimits, fi
 /// Copies from a source offset to a destination offset this many bytes.
 type Move<'a> = dyn FnMut(u64, u64, u64) + 'a;
 
-/// Checks the native commands under `limits`, and the kernel's tiles for groups of `2^group_shift`.
+/// Checks the native commands under `limits`, and the kernel's tables for groups of `2^group_shift`.
 pub fn check_planner(case: &Case, limits: &RegionLimits, group_shift: u32) -> Result<(), String> {
     let plan = case.request().check().map_err(|error| format!("a valid request was refused: {error}"))?;
     let (source, before) = case.memory();
@@ -34,14 +34,18 @@ pub fn check_planner(case: &Case, limits: &RegionLimits, group_shift: u32) -> Re
     let launch = Launch::new(&plan, [0, 0], group_shift);
     if let Some((table, groups)) = launch.inline() {
         let entry_of = |group| *table.iter().rfind(|entry| entry.first_group <= group).expect("the first starts at 0");
-        judge("inline table", &|copy| (0..groups).for_each(|group| run_group(&plan, &entry_of(group), group, copy)))?;
+        judge("inline table", &|copy| {
+            (0..groups).for_each(|group| run_group(&plan, &entry_of(group), group, 1 << group_shift, copy))
+        })?;
     }
     let (entries, shift) = launch.table();
     let table: Vec<Entry> = entries.collect();
     assert!(table.len() <= launch.table_capacity(), "{} entries overflow the table", table.len());
     let groups = 0..(table.len() as u32) << shift;
     judge("table in memory", &|copy| {
-        groups.clone().for_each(|group| run_group(&plan, &table[(group >> shift) as usize], group, copy))
+        groups
+            .clone()
+            .for_each(|group| run_group(&plan, &table[(group >> shift) as usize], group, 1 << group_shift, copy))
     })
 }
 
@@ -69,27 +73,19 @@ fn run_commands(plan: &Plan, limits: &RegionLimits, copy: &mut Move) {
     }
 }
 
-/// The tile that a work-group covers. How its work-items share the tile is tested with the real SPIR-V.
-fn run_group(plan: &Plan, entry: &Entry, group: u32, copy: &mut Move) {
-    let (tile, [along, down]) = (group - entry.first_group, entry.tiles_along);
-    if tile >= entry.tiles {
-        return;
-    }
-    let at = [tile % along, tile / along % down, tile / along / down];
-    let [xs, ys, zs] = std::array::from_fn(|d| {
-        let corner = u64::from(at[d]) << entry.tile_shift[d];
-        corner..entry.extent[d].min(corner + (1 << entry.tile_shift[d]))
-    });
-    for (z, y) in zs.flat_map(|z| ys.clone().map(move |y| (z, y))) {
-        let starts = [plan.source_span().start, plan.dest_span().start];
+/// The units that a work-group covers. How its work-items step through them is tested with the real SPIR-V.
+fn run_group(plan: &Plan, entry: &Entry, group: u32, items: u64, copy: &mut Move) {
+    let (rank, groups) = (u64::from(group - entry.first_group), u64::from(entry.groups));
+    assert!(rank < groups, "work-group {group} reads an entry that is not its own: {entry:?}");
+    let [width, rows, slices] = entry.extent;
+    let (units, starts) = (width * rows * slices, [plan.source_span().start, plan.dest_span().start]);
+    let turns = (rank * items..units).step_by((groups * items) as usize);
+    for index in turns.flat_map(|first| first..units.min(first + items)) {
+        let (x, y, z) = (index % width, index / width % rows, index / width / rows);
         let [from, to] = std::array::from_fn(|s| {
-            starts[s]
-                + entry.offset[s]
-                + z * entry.slice_pitch[s]
-                + y * entry.row_pitch[s]
-                + (xs.start << entry.unit_shift)
+            starts[s] + entry.offset[s] + z * entry.slice_pitch[s] + y * entry.row_pitch[s] + (x << entry.unit_shift)
         });
         assert_eq!((from | to) % (1 << entry.unit_shift), 0, "the unit is wider than the alignment");
-        copy(from, to, (xs.end - xs.start) << entry.unit_shift);
+        copy(from, to, 1 << entry.unit_shift);
     }
 }

@@ -80,6 +80,12 @@ fn large_case() -> Case {
     }
 }
 
+/// Enough narrow rows for peers to relay them.
+fn narrow_case() -> Case {
+    let layout = Layout::Strided(Box3::sized([100, 100, 8]));
+    Case { source_layout: layout, dest_layout: layout, boxes: vec![Box3::at([1; 3], [70, 70, 1])], element_size: 4 }
+}
+
 /// A verdict, and the first failure of each route.
 fn try_setup(
     settings: Settings,
@@ -103,7 +109,15 @@ fn try_setup(
             if !failures.is_empty() && !in_time() {
                 return false;
             }
-            let case = if round == 1 { large_case() } else { Case::generate(|| random.u32(..)) };
+            let case = match round {
+                1 => large_case(),
+                2 if backend.why_no_kernel(executor).is_ok_and(|reason| reason.is_none())
+                    && !places.contains(&Place::Ordinary) =>
+                {
+                    narrow_case()
+                }
+                _ => Case::generate(|| random.u32(..)),
+            };
             let outcome = check_on_device(&backend, &lanes, executor, places, &case);
             match &outcome {
                 Ok(()) => passed += 1,

@@ -1,5 +1,6 @@
 // Lets NVRTC compile the library's OpenCL C unchanged.
 typedef unsigned char uchar;
+typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long long ulong;
 #define __kernel extern "C" __global__
