@@ -2,7 +2,7 @@
 
 use crate::device::Gpu;
 use crate::{Error, ErrorKind, Result, Settings, ze};
-use level_zero_sys::ze_device_handle_t;
+use level_zero_sys::{ZE_RESULT_ERROR_UNSUPPORTED_VERSION, ze_device_handle_t};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -13,6 +13,10 @@ fn listed(settings: &Settings) -> Result<Vec<Gpu>> {
         Error::new(ErrorKind::NoLoader, format!("the Level Zero loader cannot be opened: {error}; {step}"))
     })?;
     let drivers = ze::Driver::all().map_err(|failure| match failure.cause {
+        ze::Cause::Result(ZE_RESULT_ERROR_UNSUPPORTED_VERSION) => {
+            let step = "take libze_loader and its libze_*_layer libraries from one package, and check LD_LIBRARY_PATH";
+            Error::new(ErrorKind::NoLoader, format!("the Level Zero libraries do not fit together ({failure}): {step}"))
+        }
         ze::Cause::Result(_) => explain(&settings.sysroot, ErrorKind::NoDriver, &failure.to_string()),
         _ => failure.into(),
     })?;

@@ -13,7 +13,7 @@ const MAX_GROUPS: u64 = 2048;
 
 /// Log2 of the bytes for each work-item where the table is in memory. Every work-group then reads across the bus, so
 /// fewer and busier ones are quicker.
-const TABLE_ITEM_SHIFT: u32 = 4;
+const TABLE_ITEM_SHIFT: u32 = 5;
 
 /// One block as the kernel reads it. `copy.cl` declares the same structure.
 #[repr(C)]

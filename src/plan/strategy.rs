@@ -2,11 +2,10 @@
 
 use super::Shape;
 
-/// From this row width on, a copy engine feeds the host's link better than the kernel does.
-const WIDE_ROW: u64 = 1024;
-
-/// Celerity packs rows below this width, and up to this size in all, when it stages them through the host.
+/// Rows below this width waste most of a link's transfers. Celerity packs them when it stages them through the host.
 const NARROW_ROW: u64 = 64;
+
+/// The most that Celerity packs for that, and so the most that a relay takes.
 const MAX_RELAY_BYTES: u64 = 64 << 20;
 
 /// Up to this many rows cross a link in less time than a relay's further steps take.
@@ -72,7 +71,7 @@ pub struct Facts {
 pub fn choose(facts: Facts) -> Strategy {
     let contiguous = facts.shape.runs == facts.shape.blocks;
     let unless_contiguous = |strategy| if contiguous { Strategy::Plain } else { strategy };
-    let wide_box = facts.shape.blocks == 1 && facts.shape.bytes / WIDE_ROW >= facts.shape.runs;
+    let wide_box = facts.shape.blocks == 1 && !has_narrow_rows(facts.shape);
     match facts.forced {
         _ if facts.shape.runs == 0 => Strategy::Plain,
         _ if !facts.driver_memory => unless_contiguous(Strategy::Rows),
@@ -86,5 +85,9 @@ pub fn choose(facts: Facts) -> Strategy {
 
 /// Whether a request with this shape on a peer's side should cross the link packed.
 pub fn worth_relaying(shape: Shape) -> bool {
-    shape.runs > MAX_DIRECT_ROWS && shape.bytes / NARROW_ROW < shape.runs && shape.bytes <= MAX_RELAY_BYTES
+    shape.runs > MAX_DIRECT_ROWS && has_narrow_rows(shape) && shape.bytes <= MAX_RELAY_BYTES
+}
+
+fn has_narrow_rows(shape: Shape) -> bool {
+    shape.bytes / NARROW_ROW < shape.runs
 }

@@ -103,7 +103,7 @@ fn the_strategy_follows_its_table() {
 
 #[test]
 fn one_wide_box_crosses_the_host_link_natively_unless_regions_are_bytewise() {
-    let shape = Shape { blocks: 1, runs: 10, bytes: 10 * 1024 };
+    let shape = Shape { blocks: 1, runs: 10, bytes: 10 * 64 };
     let wide =
         Facts { shape, forced: None, driver_memory: true, kernel: true, host_link: true, bytewise_regions: false };
     assert_eq!(choose(wide), Strategy::Region);

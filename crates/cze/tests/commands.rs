@@ -62,8 +62,12 @@ fn the_doctor_names_each_cause_and_the_next_step() {
             ("CZE_SYSROOT", root),
         ]
     };
-    let causes: [(Vec<_>, &[&str]); 7] = [
+    let causes: [(Vec<_>, &[&str]); 8] = [
         (vec![("CZE_LOADER", "libze_absent.so.1")], &["loader cannot be opened", "install it"]),
+        (
+            vec![("CZE_LOADER", loader.to_str().unwrap()), ("ZE_EMULATOR_FAULTS", "wrong-version")],
+            &["do not fit together", "from one package"],
+        ),
         (no_driver(open.root()), &["has an Intel GPU, but no driver", "install Intel's GPU driver"]),
         (no_driver("/nonexistent"), &["shows no Intel GPU", "run on a GPU node"]),
         (no_driver(locked.root()), &["renderD128 cannot be opened", "join the group"]),

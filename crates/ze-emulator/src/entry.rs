@@ -85,11 +85,17 @@ pub fn enter(call: &'static str, body: impl FnOnce() -> Outcome) -> ze_result_t 
         report::complain(format_args!("{call}: called in a forked child"));
         return ZE_RESULT_ERROR_UNINITIALIZED;
     }
-    let outcome = catch_unwind(AssertUnwindSafe(|| {
+    conclude(call, || {
         lock(&GATE).admit(call)?;
         body()
-    }));
-    match outcome.unwrap_or_else(|_| Err(misuse(ZE_RESULT_ERROR_UNKNOWN, "the emulator panicked"))) {
+    })
+}
+
+/// The part of [`enter`] that costs no time: it neither counts the call nor lets it fail on purpose.
+pub fn conclude(call: &'static str, body: impl FnOnce() -> Outcome) -> ze_result_t {
+    match catch_unwind(AssertUnwindSafe(body))
+        .unwrap_or_else(|_| Err(misuse(ZE_RESULT_ERROR_UNKNOWN, "the emulator panicked")))
+    {
         Ok(()) => ZE_RESULT_SUCCESS,
         Err(Refusal { result, complaint }) => {
             if let Some(complaint) = complaint {

@@ -57,6 +57,7 @@ pub struct Faults {
     pub garble_ordinary: bool,
     pub broken_kernels: bool,
     pub no_compiler: bool,
+    pub wrong_version: bool,
     pub no_host_memory: bool,
     pub copy_group_first: bool,
 }
@@ -106,6 +107,7 @@ fn apply_one(name: &str, value: &str) -> Option<()> {
         "garble-ordinary" => state.faults.garble_ordinary = true,
         "broken-kernels" => state.faults.broken_kernels = true,
         "no-compiler" => state.faults.no_compiler = true,
+        "wrong-version" => state.faults.wrong_version = true,
         "no-host-memory" => state.faults.no_host_memory = true,
         "copy-group-first" => state.faults.copy_group_first = true,
         _ => return None,

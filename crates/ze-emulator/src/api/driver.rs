@@ -13,7 +13,10 @@ const EXTENSIONS: [&str; 3] =
 
 #[unsafe(no_mangle)]
 pub extern "C" fn zeInit(_flags: u32) -> ze_result_t {
-    enter("zeInit", || machine::get().map(drop))
+    enter("zeInit", || {
+        machine::get()?;
+        if crate::state::get().faults.wrong_version { Err(ZE_RESULT_ERROR_UNSUPPORTED_VERSION.into()) } else { Ok(()) }
+    })
 }
 
 #[unsafe(no_mangle)]

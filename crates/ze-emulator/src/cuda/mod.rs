@@ -7,7 +7,7 @@
 
 pub mod driver;
 
-use crate::entry::{Outcome, Refusal, enter, misuse};
+use crate::entry::{Outcome, Refusal, conclude, misuse};
 use crate::pointers::{In, Out, name};
 use crate::{lock, variable};
 use driver::Handle;
@@ -89,7 +89,7 @@ macro_rules! entry_points {
                 #[allow(unused_unsafe, improper_ctypes_definitions)]
                 extern "C" fn $name($($parameter: $type),*) -> ze_result_t {
                     // SAFETY: see the module.
-                    enter(stringify!($name), || unsafe { $body })
+                    conclude(stringify!($name), || unsafe { $body })
                 }
                 if name == stringify!($name) {
                     return Some($name as *const ());
