@@ -1,6 +1,6 @@
 //! Splits a block into native copies that stay inside the driver's safe subset.
 
-use super::{Block, Side};
+use super::{Block, Plan, Side};
 use level_zero_sys::ze_copy_region_t;
 
 /// What one region copy may be asked to do.
@@ -43,6 +43,15 @@ pub enum Command {
     Plain { source: u64, dest: u64, bytes: u64 },
     /// `zeCommandListAppendMemoryCopyRegion`. Origins are zero; pitches are the row's, then the slice's.
     Region { source: u64, dest: u64, extent: ze_copy_region_t, source_pitches: [u32; 2], dest_pitches: [u32; 2] },
+}
+
+impl Command {
+    /// The one call for a request that is one run. Small copies wait for their planning, and this needs none.
+    #[inline]
+    pub(crate) fn for_single_run(plan: &Plan) -> Option<Self> {
+        let (source, dest) = (plan.source_span().start, plan.dest_span().start);
+        (plan.shape().runs == 1).then_some(Self::Plain { source, dest, bytes: plan.shape().bytes })
+    }
 }
 
 /// The native calls for one block: one, unless the limits call for more.

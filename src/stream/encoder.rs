@@ -72,19 +72,22 @@ impl Encoder {
             }
             (strategy, fallback) = (choose(Facts { kernel: false, ..facts }), Some(Fallback::NoTableMemory));
         }
+        // SAFETY: the caller's promise, and the plan's commands stay within its spans.
+        let copy = |list: &mut ze::List, command, order: ze::Order| unsafe {
+            list.copy(job.source, job.dest, &command, order)
+        };
+        if let Some(command) = Command::for_single_run(job.plan) {
+            // SAFETY: the caller's promise.
+            return unsafe { batch.run([command], false, copy) }.map(|()| (strategy, fallback)).map_err(blame);
+        }
         let limits = match (strategy, self.engine) {
             (Strategy::Region, Engine::Compute) => RegionLimits::COMPUTE,
             (Strategy::Region, Engine::Copy) => self.copy_engine_limits(job).map_err(blame)?,
             _ => RegionLimits::NONE,
         };
         let commands = job.plan.blocks().flat_map(|block| Commands::new(block, &limits));
-        // SAFETY: the caller's promise, and the plan's commands stay within its spans.
-        unsafe {
-            batch.run(commands, job.touches_host(), |list, command, order| {
-                list.copy(job.source, job.dest, &command, order)
-            })
-        }
-        .map_err(blame)?;
+        // SAFETY: the caller's promise.
+        unsafe { batch.run(commands, job.touches_host(), copy) }.map_err(blame)?;
         let split = strategy == Strategy::Region && batch.commands > facts.shape.blocks;
         Ok((strategy, fallback.filter(|_| !split).or(split.then_some(Fallback::DriverLimit))))
     }
