@@ -149,11 +149,11 @@ impl Lane {
             unsafe { relay.submit(shared, stream, &job).transpose().unwrap_or_else(|| stream.submit(&job)) };
         submitted.map_err(|error| match route.peers.into_iter().flatten().next() {
             // The driver maps a peer's memory at the first copy, and calls any failure to do so a lack of memory.
-            Some(peer) => {
+            Some(peer) if error.kind() != ErrorKind::Limit => {
                 let peer = &shared.devices[peer.device];
                 error.during(format_args!("with peer access to {peer} (CZE_PEERS=off avoids it)"))
             }
-            None => error,
+            _ => error,
         })
     }
 

@@ -40,7 +40,12 @@ impl Relay {
     pub fn settled(&mut self) -> Result<()> {
         if let Some(helper) = self.unsettled {
             let drained = self.helpers[helper].drain(Duration::ZERO);
-            drained.map_err(|error| error.during("the lane takes no copy until a failed one has ended on a peer"))?;
+            let refusal = "the lane takes no copy until a failed one has ended on a peer";
+            drained.map_err(|error| match error.kind() {
+                // A timeout would tell the caller that its copy goes on.
+                ErrorKind::Timeout => Error::new(ErrorKind::Unavailable, format!("{refusal}; try again later")),
+                _ => error.during(refusal),
+            })?;
             self.unsettled = None;
         }
         Ok(())
@@ -62,6 +67,10 @@ impl Relay {
         let eligible = job.route.direction == Direction::BetweenDevices && job.forced.is_none() && lane.has_kernel();
         // The peer's side alone has no more runs than the request, so most requests need no second look.
         if !eligible || !worth_relaying(job.plan.shape()) {
+            return Ok(None);
+        }
+        // Events work only within their context, and the limit on them must not strike after a step has written.
+        if lane.events.context().raw() != shared.devices[peer].context.raw() || !lane.events.can_grow_by(2) {
             return Ok(None);
         }
         if !worth_relaying(if pulls { pack } else { unpack }.check()?.shape()) {

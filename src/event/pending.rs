@@ -120,6 +120,12 @@ impl Pending {
         Ok(())
     }
 
+    /// Whether a request still waits for an unfinished one of another lane.
+    pub fn depends_on_others(self: &Arc<Self>) -> bool {
+        let unfinished = |event: &Event| !event.is_on(self) && !matches!(event.poll(ze::Event::query), Ok(true));
+        lock(&self.queue).awaited.iter().any(|(_, event)| unfinished(event))
+    }
+
     /// Fails if the lane is known never to move again.
     pub fn unblocked(&self) -> Result<()> {
         self.device.alive()?;

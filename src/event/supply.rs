@@ -46,6 +46,14 @@ impl Supply {
         Ok(Event(signal))
     }
 
+    pub fn context(&self) -> &ze::Context {
+        &self.context
+    }
+
+    pub fn can_grow_by(&self, count: usize) -> bool {
+        self.pool.len() + count <= MAX_EVENTS
+    }
+
     pub fn grow(&mut self, lane: &Arc<Pending>) -> Result<()> {
         let count = self.growth.min(MAX_EVENTS - self.pool.len());
         if count == 0 {

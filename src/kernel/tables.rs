@@ -32,13 +32,21 @@ impl Tables {
     /// Room for `entries`, which stays reserved until the request with this `number` on `lane` is done.
     pub fn take(&mut self, entries: usize, lane: &Pending, number: u64) -> Result<Option<&mut [MaybeUninit<Entry>]>> {
         let size = (entries * size_of::<Entry>()).next_power_of_two().max(SMALLEST);
-        let Some(tables) = self.by_size.get_mut((size / SMALLEST).ilog2() as usize) else { return Ok(None) };
+        let class = (size / SMALLEST).ilog2() as usize;
+        let Some(tables) = self.by_size.get_mut(class) else { return Ok(None) };
         // A table that already bears this number belongs to a request that failed before it was submitted.
-        let is_free = |user: u64| user < lane.retired() || user == number;
-        if tables.front().is_some_and(|(user, _)| !is_free(*user)) {
+        let is_free = |(user, _): &(u64, ze::Allocation)| *user < lane.retired() || *user == number;
+        if !tables.front().is_some_and(is_free) {
             lane.retire()?;
         }
-        let reused = tables.front().is_some_and(|(user, _)| is_free(*user)).then(|| tables.pop_front()).flatten();
+        let reused = tables.front().is_some_and(is_free).then(|| tables.pop_front()).flatten();
+        // An earlier burst of another size must not keep the budget for good.
+        for (class, tables) in self.by_size.iter_mut().enumerate() {
+            while reused.is_none() && self.bytes + size > MAX_BYTES && tables.front().is_some_and(is_free) {
+                tables.pop_front();
+                self.bytes -= SMALLEST << class;
+            }
+        }
         let table = match reused {
             Some((_, table)) => table,
             None if self.bytes + size > MAX_BYTES => return Ok(None),
@@ -52,7 +60,7 @@ impl Tables {
             },
         };
         let pointer = table.pointer();
-        tables.push_back((number, table));
+        self.by_size[class].push_back((number, table));
         // SAFETY: this is aligned host memory for at least `entries`, which no launch reads any more, and the slice
         // borrows `self`, which owns it.
         Ok(Some(unsafe { std::slice::from_raw_parts_mut(pointer.cast(), entries) }))

@@ -85,10 +85,11 @@ impl Encoder {
             (Strategy::Region, Engine::Copy) => self.copy_engine_limits(job).map_err(blame)?,
             _ => RegionLimits::NONE,
         };
+        let earlier = batch.commands;
         let commands = job.plan.blocks().flat_map(|block| Commands::new(block, &limits));
         // SAFETY: the caller's promise.
         unsafe { batch.run(commands, job.touches_host(), copy) }.map_err(blame)?;
-        let split = strategy == Strategy::Region && batch.commands > facts.shape.blocks;
+        let split = strategy == Strategy::Region && batch.commands - earlier > facts.shape.blocks;
         Ok((strategy, fallback.filter(|_| !split).or(split.then_some(Fallback::DriverLimit))))
     }
 

@@ -38,7 +38,7 @@ pub(crate) struct Stream {
     // Fields drop in this order: the list goes before all that its commands named.
     list: ze::List,
     encoder: Encoder,
-    events: Supply,
+    pub events: Supply,
     pub pending: Arc<Pending>,
     kept: Vec<Arc<ze::Allocation>>,
     options: StreamOptions,
@@ -46,7 +46,7 @@ pub(crate) struct Stream {
     /// The event of a request that failed half-way, as long as no command will signal it.
     unfenced: Option<Event>,
     waits: Waits,
-    /// How many requests must be done before none waits for another list's event.
+    /// How many requests must be done before none waits for a caller's native event.
     independent_after: u64,
 }
 
@@ -112,7 +112,7 @@ impl Stream {
                 .push(Submitted { event: event.clone(), summary, since: Timestamp::now() }, self.waits.held.drain(..));
             self.waits.previous = Some((event.clone(), can_be_overtaken && outcome.is_ok()));
             self.submitted += 1;
-            if self.waits.foreign {
+            if !job.after_native.is_empty() {
                 self.independent_after = self.submitted;
             }
         }

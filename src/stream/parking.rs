@@ -2,6 +2,7 @@
 
 use super::Stream;
 use crate::{ErrorKind, Result, lock, ze};
+use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,8 @@ use std::time::{Duration, Instant};
 #[derive(Debug)]
 pub(crate) struct Parking {
     streams: Mutex<Vec<Stream>>,
+    /// For each device, when a stream last used up its time in closing.
+    timeouts: Mutex<HashMap<usize, Instant>>,
     timeout: Duration,
 }
 
@@ -23,14 +26,14 @@ impl Stream {
         });
         // A device counts as lost if any of its engines hung. Destroying our list waits for ours, which ends by itself
         // unless it waits for another's event.
-        let can_end = self.pending.retired() >= self.independent_after;
-        if self.pending.device.alive().is_err() && can_end { Ok(()) } else { drained }
+        let can_end = || self.pending.retired() >= self.independent_after && !self.pending.depends_on_others();
+        if self.pending.device.alive().is_err() && can_end() { Ok(()) } else { drained }
     }
 }
 
 impl Parking {
     pub fn new(timeout: Duration) -> Self {
-        Self { streams: Mutex::default(), timeout }
+        Self { streams: Mutex::default(), timeouts: Mutex::default(), timeout }
     }
 
     /// Destroys the stream once it is idle, or parks it if it stops making progress.
@@ -39,11 +42,13 @@ impl Parking {
             return std::mem::forget(stream);
         }
         self.sweep();
-        // A stuck device has cost one timeout already, and must not cost another for each of its lanes.
+        // A device that has just cost one timeout must not cost another for each of its lanes.
         let device = stream.pending.device.index;
-        let stuck = lock(&self.streams).iter().any(|parked| parked.pending.device.index == device);
-        let patience = if stuck { Duration::ZERO } else { self.timeout };
-        if let Err(error) = stream.drain(patience) {
+        let stuck = lock(&self.timeouts).get(&device).is_some_and(|when| when.elapsed() < self.timeout);
+        if let Err(error) = stream.drain(if stuck { Duration::ZERO } else { self.timeout }) {
+            if !stuck && error.kind() == ErrorKind::Timeout {
+                lock(&self.timeouts).insert(device, Instant::now());
+            }
             if error.kind() != ErrorKind::TornDown {
                 log::warn!(
                     "a lane was closed with copies pending, and keeps its driver objects until they end: {error}"

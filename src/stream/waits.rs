@@ -13,8 +13,6 @@ pub(super) struct Waits {
     pub held: Vec<Event>,
     /// Those, and the caller's native ones.
     pub native: Vec<ze_event_handle_t>,
-    /// Whether any of them is not the stream's own.
-    pub foreign: bool,
     /// The stream's latest request, and whether the list would let the next one overtake it.
     pub previous: Option<(Event, bool)>,
 }
@@ -23,7 +21,6 @@ impl Waits {
     pub fn gather(&mut self, job: &Job, lane: &Arc<Pending>) {
         self.held.clear();
         self.held.extend(job.after.iter().filter(|other| !other.is_on(lane) && !other.is_known_complete()).cloned());
-        self.foreign = !self.held.is_empty() || !job.after_native.is_empty();
         self.previous.take_if(|(event, _)| event.is_known_complete());
         if let Some((event, can_be_overtaken)) = &self.previous
             && (*can_be_overtaken || job.touches_host())

@@ -84,12 +84,33 @@ fn without_memory_for_its_table_a_request_goes_by_native_calls() {
     if needs("TEST_KERNELS").is_some() {
         isolated(&[], || {
             let fixture = Fixture::default();
-            let (source, dest) = (fixture.device(0, &[1; GRID_BYTES]), fixture.device(0, &[0; GRID_BYTES]));
+            let (source, dest) = (fixture.device(1, &[1; GRID_BYTES]), fixture.device(0, &[0; GRID_BYTES]));
             inject("no-host-memory");
             fixture.lanes[0].copy(&source, &dest, &in_place(GRID, &columns(16)), &[]).unwrap();
             inject("clear");
             assert_eq!(fixture.read(0, &dest), [1, 0].repeat(GRID_BYTES / 2));
             assert_eq!(fixture.backend.counters().fallbacks[Fallback::NoTableMemory as usize], 1);
+        });
+    }
+}
+
+#[test]
+fn a_burst_that_used_up_the_table_memory_gives_it_back() {
+    if needs("TEST_KERNELS").is_some() {
+        isolated(&[], || {
+            const BOXES: u64 = 13_200;
+            let fixture = Fixture::default();
+            let (source, dest) =
+                (fixture.device(0, &[1; 2 * BOXES as usize]), fixture.device(0, &[0; 2 * BOXES as usize]));
+            let boxes: Vec<_> = (0..BOXES).map(|row| Box3::at([0, row, 0], [1; 3])).collect();
+            let copy = |boxes| fixture.lanes[0].copy(&source, &dest, &in_place([1, BOXES, 2], boxes), &[]).unwrap();
+            inject("stall=0");
+            // Their tables take 4 MiB each.
+            (0..64).for_each(|_| drop(copy(&boxes)));
+            assert_eq!(growth(launches, || drop(copy(&boxes[..9]))), 0);
+            inject("clear");
+            assert_eq!(fixture.read(0, &dest), [1, 0].repeat(BOXES as usize));
+            assert_eq!(growth(launches, || drop(copy(&boxes[..9]))), 1);
         });
     }
 }

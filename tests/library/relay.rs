@@ -59,6 +59,7 @@ fn a_peers_strided_side_is_relayed_and_its_packed_side_is_not() {
 fn a_relay_keeps_its_place_on_the_lane_and_its_waits() {
     with_kernels(&[LIST_KINDS, ("ZE_EMULATOR_FAULTS", &["", "newest-first"])], || {
         let fixture = Fixture::default();
+        log::set_max_level(log::LevelFilter::Debug);
         for executor in EXECUTORS {
             let (lane, other) = (&fixture.lanes[executor], fixture.backend.lane(0).unwrap());
             let ((source, dest), whole) = (ones_and_zeros(&fixture), [Box3::sized(TALL)]);
@@ -76,6 +77,7 @@ fn a_relay_keeps_its_place_on_the_lane_and_its_waits() {
             assert_eq!(fixture.read(0, &first), [2, 0].repeat(ROWS as usize));
             assert_eq!(fixture.read(0, &second), [3, 0].repeat(ROWS as usize));
         }
+        assert_eq!(relays(), 4);
     });
 }
 
@@ -143,7 +145,8 @@ fn every_call_of_a_relay_can_fail() {
         let (source, dest) = ones_and_zeros(&fixture);
         let zeros = fixture.device(1, &[0; TALL_BYTES]);
         // The fixture's own lane must not grow while objects are counted.
-        drop([(); 8].map(|()| fixture.copy_all(1, &zeros, &dest, &[]).unwrap()));
+        let [from, to] = [0; 2].map(|value| fixture.device(1, &[value]));
+        drop(([(); 32].map(|()| fixture.copy_all(1, &from, &to, &[]).unwrap()), from, to));
         let copy = RawCopy {
             source: source.pointer(),
             dest: dest.pointer(),
@@ -179,13 +182,54 @@ fn nothing_overtakes_the_remains_of_a_failed_relay() {
         inject("stall=1,fail=zeCommandListAppendBarrier:1");
         let failed = fixture.lanes[0].copy(&source, &dest, &in_place(TALL, COLUMN), &[]);
         assert!(assert_error(failed, ErrorKind::Driver, &["may still run"]).commands_may_run());
-        assert_error(fixture.copy_all(0, &twos, &dest, &[]), ErrorKind::Timeout, &["has ended on a peer"]);
+        assert_error(fixture.copy_all(0, &twos, &dest, &[]), ErrorKind::Unavailable, &["has ended on a peer"]);
         inject("clear");
         eventually(|| fixture.copy_all(0, &twos, &dest, &[]).ok()).wait(PATIENCE).unwrap();
         let mut back = fixture.host(&[0; TALL_BYTES]);
         fixture.copy_all(1, &dest, &back, &[]).unwrap().wait(PATIENCE).unwrap();
         assert_eq!(back.bytes().unwrap(), [2; TALL_BYTES]);
     });
+}
+
+#[test]
+fn a_lane_in_another_context_than_its_peers_copies_directly() {
+    with_kernels(&[LIST_KINDS], || {
+        let (fixture, lender) = (Fixture::default(), Fixture::default());
+        log::set_max_level(log::LevelFilter::Debug);
+        // SAFETY: the lender outlives the backend, which is dropped first.
+        let lane = unsafe { fixture.backend.lane_in_context(0, lender.backend.native_device(0).unwrap().context) };
+        let (source, dest) = ones_and_zeros(&fixture);
+        lane.unwrap().copy(&source, &dest, &in_place(TALL, COLUMN), &[]).unwrap();
+        assert_eq!((fixture.read(1, &dest), relays()), ([1, 0].repeat(ROWS as usize), 0));
+        drop((source, dest, fixture));
+    });
+}
+
+#[test]
+fn a_lanes_last_event_is_enough() {
+    if needs("TEST_KERNELS").is_some() {
+        isolated(&[], || {
+            let fixture = Fixture::default();
+            let (source, dest) = ones_and_zeros(&fixture);
+            let mut copy = RawCopy {
+                source: source.pointer(),
+                dest: dest.pointer(),
+                request: packed(&[]),
+                after: &[],
+                after_native: &[],
+            };
+            // SAFETY: both buffers hold the rows, and outlive the copies.
+            let submit = |copy: &RawCopy| unsafe { fixture.lanes[0].copy_raw(copy) };
+            let mut held: Vec<_> = std::iter::from_fn(|| submit(&copy).ok()).collect();
+            held.swap_remove(0);
+            copy.request = in_place(TALL, COLUMN);
+            let last = eventually(|| submit(&copy).ok());
+            last.wait(PATIENCE).unwrap();
+            let refusal = assert_error(submit(&copy), ErrorKind::Limit, &["events pending"]);
+            assert!(!refusal.to_string().contains("CZE_PEERS"));
+            assert_eq!(fixture.read(1, &dest), [1, 0].repeat(ROWS as usize));
+        });
+    }
 }
 
 #[test]

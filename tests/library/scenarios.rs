@@ -321,6 +321,31 @@ fn s11_a_copy_that_waits_for_a_lost_device_fails_too() {
 }
 
 #[test]
+fn s11_a_lane_that_is_stuck_for_good_does_not_keep_later_ones_from_waiting() {
+    leaks_without_misuse(|| {
+        let mut fixture = Fixture::default();
+        let (source, dest) = (fixture.host(&[1; 8]), fixture.device(1, &[0; 8]));
+        let (_buffers, events) = ten_stalled_copies(&fixture);
+        let blocked = fixture.lanes[1].copy(&source, &dest, &packed(&[]), &events[9..]).unwrap();
+        inject("lose-silently=0");
+        blocked.wait(Duration::MAX).unwrap_err();
+        fixture.lanes[1] = fixture.backend.lane(1).unwrap();
+
+        inject("stall=1");
+        let event = fixture.copy_all(1, &source, &dest, &[]).unwrap();
+        let waits = count("zeEventHostSynchronize");
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                eventually(|| (count("zeEventHostSynchronize") > waits + 1).then_some(()));
+                inject("clear");
+            });
+            fixture.lanes.pop();
+            assert!(event.is_complete().unwrap());
+        });
+    });
+}
+
+#[test]
 fn s11_a_copy_that_hangs_without_an_error_can_be_named() {
     leaks_without_misuse(|| {
         let fixture = Fixture::default();

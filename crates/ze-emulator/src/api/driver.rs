@@ -1,6 +1,6 @@
 //! Start-up, drivers and contexts.
 
-use crate::entry::enter;
+use crate::entry::{Outcome, enter};
 use crate::machine;
 use crate::pointers::{In, Out, name};
 use crate::state::{self, Context};
@@ -11,12 +11,14 @@ use std::ffi::{c_char, c_void};
 const EXTENSIONS: [&str; 3] =
     ["ZE_experimental_global_offset", "ZE_experimental_module_program", "ZE_experimental_event_pool_counter_based"];
 
+fn start() -> Outcome<&'static machine::Machine> {
+    let machine = machine::get()?;
+    if state::get().faults.wrong_version { Err(ZE_RESULT_ERROR_UNSUPPORTED_VERSION.into()) } else { Ok(machine) }
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn zeInit(_flags: u32) -> ze_result_t {
-    enter("zeInit", || {
-        machine::get()?;
-        if crate::state::get().faults.wrong_version { Err(ZE_RESULT_ERROR_UNSUPPORTED_VERSION.into()) } else { Ok(()) }
-    })
+    enter("zeInit", || start().map(drop))
 }
 
 #[unsafe(no_mangle)]
@@ -26,7 +28,7 @@ pub extern "C" fn zeInitDrivers(
     desc: In<ze_init_driver_type_desc_t>,
 ) -> ze_result_t {
     enter("zeInitDrivers", || {
-        let machine = machine::get()?;
+        let machine = start()?;
         if machine.profile.old_driver {
             return Err(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE.into());
         }
