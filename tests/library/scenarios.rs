@@ -336,7 +336,7 @@ fn s11_a_lane_that_is_stuck_for_good_does_not_keep_later_ones_from_waiting() {
         let waits = count("zeEventHostSynchronize");
         std::thread::scope(|scope| {
             scope.spawn(|| {
-                eventually(|| (count("zeEventHostSynchronize") > waits + 1).then_some(()));
+                eventually(|| (count("zeEventHostSynchronize") > waits + 3).then_some(()));
                 inject("clear");
             });
             fixture.lanes.pop();
