@@ -108,3 +108,10 @@ find_dpcpp() {
 }
 
 need_dpcpp() { find_dpcpp || die "this needs DPC++; put icpx on the PATH, or install micromamba to get it from conda-forge"; }
+
+# Prints the folder with Intel's current driver, compiler and loader, for the simulated card.
+find_intel_driver() {
+  local folder=${SIM_CARD_PACKAGES:-$tools/intel}
+  [[ -e $folder/versions ]] || scripts/unpack-intel-driver.sh "$folder" >&2 || return 1
+  echo "$folder"
+}
