@@ -11,9 +11,9 @@ use std::time::Duration;
 /// `zeDeviceGetStatus` asks the kernel about every engine, which is too dear for each turn of a busy loop.
 pub(crate) const STATUS_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Unified Runtime trusts in-order lists from this build on. Earlier drivers accept the flag and ignore it. Intel's
-/// driver packs `driverVersion` as 1.3.build, whichever release it belongs to.
-const FIRST_IN_ORDER_DRIVER: u32 = driver_version(1, 3, 32149);
+/// Intel's driver honours in-order lists from this build on, and earlier ones accept the flag and ignore it. It packs
+/// `driverVersion` as 1.3.build, whichever release it belongs to.
+const FIRST_IN_ORDER_DRIVER: u32 = driver_version(1, 3, 26918);
 
 const INTEL_VENDOR_ID: u32 = 0x8086;
 
@@ -149,7 +149,12 @@ impl Device {
 
     /// Names the device in the failure, and remembers it for good if the device is lost.
     pub fn blame(&self, failure: Failure) -> Error {
-        let error = Error::from(failure);
+        let mut error = Error::from(failure);
+        // The driver calls every refused submission a lack of memory, and after a reset the kernel refuses them all.
+        if error.kind() == ErrorKind::OutOfMemory {
+            let status = self.gpu.raw.status().err().map(Error::from);
+            error = status.filter(|status| status.kind() == ErrorKind::DeviceLost).unwrap_or(error);
+        }
         if error.kind() != ErrorKind::DeviceLost {
             return error.during(self);
         }

@@ -115,6 +115,16 @@ impl<'a> Router<'a> {
         match residence {
             Residence::Host => Ok(Place::Pinned),
             Residence::Device(handle, id) => self.reach(side, handle, id),
+            Residence::Shared(handle) => match self.reach(side, handle, 0)? {
+                // Intel's driver does not migrate it for a peer, which then reads stale bytes or is refused.
+                Place::Device(owner, _) if owner != self.device.index => {
+                    let owner = &self.devices[owner];
+                    let message =
+                        format!("the {side} on {owner} is shared memory, which only that device's lanes can copy");
+                    Err(Error::new(ErrorKind::NoPeerAccess, message))
+                }
+                own => Ok(own),
+            },
             Residence::Unknown => self.place_beyond_driver(side, first_byte),
         }
     }

@@ -17,21 +17,26 @@ pub struct RegionLimits {
 }
 
 impl RegionLimits {
-    /// Intel's region kernels index with 32 bits.
-    pub const COMPUTE: Self = Self { width: u32::MAX, row_pitch: u32::MAX, span: u32::MAX, start: [u64::MAX; 2] };
+    /// [`Self::compute_engine`], for pointers at the start of their allocations.
+    pub const COMPUTE: Self =
+        Self { width: u32::MAX, row_pitch: u32::MAX, span: u32::MAX, start: [u32::MAX as u64; 2] };
 
     /// No region copies: one plain copy per contiguous run.
     pub const NONE: Self = Self { width: 0, row_pitch: 0, span: 0, start: [0; 2] };
 
-    /// The blitter has an 18-bit pitch and 16384 pixels to a row, and its driver truncates a pointer's distance from
-    /// the start of its allocation to 32 bits. `depths` are those distances for the source and destination pointers.
-    pub fn copy_engine(depths: [u64; 2]) -> Self {
+    /// Intel's region kernels index with 32 bits, and up to Alchemist reach only the first 4 GiB of an allocation.
+    /// `depths` are the distances of the source and the destination pointer from the start of theirs.
+    pub fn compute_engine(depths: [u64; 2]) -> Self {
         match depths.map(|depth| u64::from(u32::MAX).checked_sub(depth)) {
-            [Some(source), Some(dest)] => {
-                Self { width: 16 << 10, row_pitch: (1 << 18) - 1, span: u32::MAX, start: [source, dest] }
-            }
+            [Some(source), Some(dest)] => Self { start: [source, dest], ..Self::COMPUTE },
             _ => Self::NONE,
         }
+    }
+
+    /// The blitter has an 18-bit pitch and 16384 pixels to a row, and its driver truncates the depths to 32 bits.
+    pub fn copy_engine(depths: [u64; 2]) -> Self {
+        let reach = Self::compute_engine(depths);
+        Self { width: reach.width.min(16 << 10), row_pitch: reach.row_pitch.min((1 << 18) - 1), ..reach }
     }
 }
 

@@ -78,11 +78,13 @@ impl Encoder {
         };
         if let Some(command) = Command::for_single_run(job.plan) {
             // SAFETY: the caller's promise.
-            return unsafe { batch.run([command], false, copy) }.map(|()| (strategy, fallback)).map_err(blame);
+            return unsafe { batch.run([command], job.touches_host(), copy) }
+                .map(|()| (strategy, fallback))
+                .map_err(blame);
         }
         let limits = match (strategy, self.engine) {
-            (Strategy::Region, Engine::Compute) => RegionLimits::COMPUTE,
-            (Strategy::Region, Engine::Copy) => self.copy_engine_limits(job).map_err(blame)?,
+            (Strategy::Region, Engine::Compute) => RegionLimits::compute_engine(self.depths(job).map_err(blame)?),
+            (Strategy::Region, Engine::Copy) => RegionLimits::copy_engine(self.depths(job).map_err(blame)?),
             _ => RegionLimits::NONE,
         };
         let earlier = batch.commands;
@@ -121,14 +123,11 @@ impl Encoder {
         Ok(())
     }
 
-    fn copy_engine_limits(&self, job: &Job) -> ze::Result<RegionLimits> {
+    fn depths(&self, job: &Job) -> ze::Result<[u64; 2]> {
         let depth = |base: *const c_void, first_byte: u64| {
             let allocation = self.context.allocation_around(base.wrapping_byte_add(first_byte as usize))?;
             Ok((base as u64).saturating_sub(allocation.start))
         };
-        Ok(RegionLimits::copy_engine([
-            depth(job.source, job.plan.source_span().start)?,
-            depth(job.dest, job.plan.dest_span().start)?,
-        ]))
+        Ok([depth(job.source, job.plan.source_span().start)?, depth(job.dest, job.plan.dest_span().start)?])
     }
 }

@@ -12,10 +12,12 @@ use std::sync::Arc;
 pub enum Residence {
     /// Not to an allocation of this context's driver.
     Unknown,
-    /// Pinned or shared memory, which every device of the driver reaches.
+    /// Pinned memory, which every device of the driver reaches.
     Host,
     /// The owner, and an id that no other allocation has.
     Device(ze_device_handle_t, u64),
+    /// Memory that migrates between the host and this device.
+    Shared(ze_device_handle_t),
 }
 
 impl Context {
@@ -27,7 +29,8 @@ impl Context {
         unsafe { call!(zeMemGetAllocProperties(self.raw, pointer, &mut properties, &mut device)) }?;
         Ok(match properties.r#type {
             ZE_MEMORY_TYPE_DEVICE => Residence::Device(device, properties.id),
-            ZE_MEMORY_TYPE_HOST | ZE_MEMORY_TYPE_SHARED => Residence::Host,
+            ZE_MEMORY_TYPE_SHARED if device != Default::default() => Residence::Shared(device),
+            ZE_MEMORY_TYPE_HOST | ZE_MEMORY_TYPE_HOST_IMPORTED | ZE_MEMORY_TYPE_SHARED => Residence::Host,
             _ => Residence::Unknown,
         })
     }
