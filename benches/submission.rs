@@ -1,5 +1,5 @@
 //! What a submission costs the host, beside the bare driver calls. It runs on whatever driver is present;
-//! `./dev host-cost` gives it Intel's in capture mode.
+//! `./dev host-cost` gives it Intel's, over each simulated card.
 #![allow(
     clippy::undocumented_unsafe_blocks,
     reason = "each is a call with live handles, on memory that is never freed"

@@ -4,15 +4,13 @@ enable_language(CXX)
 include(Tools.cmake)
 include(Programs.cmake)
 
-add_test(NAME rust COMMAND "${CELERITY_ZE_CARGO}" test --workspace --locked --target-dir "${CELERITY_ZE_CARGO_DIR}"
-  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-set_tests_properties(rust PROPERTIES ENVIRONMENT "${rust_environment}" RUN_SERIAL ON TIMEOUT 1500)
+add_rust_test(rust -- --skip card::)
 
 # The declarations
 
-if(ZE_API_HEADER)
+if(SIM_CARD_PACKAGES)
   add_script_test(level_zero_declarations declarations.sh "${CELERITY_ZE_CARGO}" "${CELERITY_ZE_CARGO_DIR}"
-    "${CMAKE_C_COMPILER}" "${ZE_API_HEADER}")
+    "${CMAKE_C_COMPILER}" "${SIM_CARD_PACKAGES}/root/usr/include/level_zero/ze_api.h")
 endif()
 add_program(abi_pin c/abi_pin.c)
 set_target_properties(abi_pin PROPERTIES C_STANDARD 11)
@@ -90,11 +88,9 @@ if(KERNEL_COMPILERS)
   add_test(NAME kernel_matches_source
     COMMAND "${PROJECT_SOURCE_DIR}/src/kernel/compile.sh" "${KERNEL_COMPILERS}" --check)
 endif()
-if(OCLOC)
-  foreach(device dg2 pvc)
-    add_test(NAME kernel_compiles_for_${device} COMMAND "${OCLOC}" compile -spirv_input -device ${device}
-      -file "${PROJECT_SOURCE_DIR}/src/kernel/copy.spv" -options -ze-opt-greater-than-4GB-buffer-required -out_dir ocloc)
-  endforeach()
+
+if(SIM_CARD_PACKAGES)
+  include(Cards.cmake)
 endif()
 
 # Packaging

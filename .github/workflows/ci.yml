@@ -12,7 +12,6 @@ jobs:
   test:
     runs-on: ubuntu-latest
     timeout-minutes: 45
-    # Debian 12 has the build of Intel's driver that starts without hardware.
     container: rust:1.95-bookworm
     steps:
       - uses: actions/checkout@v4

@@ -1,4 +1,4 @@
-// What the C and C++ tests share: assertions that stay on in every build, and the emulator's controls.
+// What the C and C++ tests share: assertions that stay on in every build, and the stand-ins' controls.
 #ifndef CHECK_H
 #define CHECK_H
 
@@ -35,7 +35,23 @@ static inline void inject(const char* const faults) {
 static inline uint64_t count(const char* const name) {
 	uint64_t (*function)(const char*) = NULL;
 	find_in_emulator("zeEmulatorCount", (void*)&function);
-	return function(name);
+	const uint64_t figure = function(name);
+	CHECK(figure != UINT64_MAX);
+	return figure;
+}
+
+/// Gives the simulated card an order, if the program runs on one.
+static inline bool tell_card(const char* const order) {
+	void* const symbol = dlsym(dlopen(NULL, RTLD_NOW), "simCardControl");
+	void (*function)(const char*) = NULL;
+	memcpy((void*)&function, (const void*)&symbol, sizeof(symbol));
+	if(function) function(order);
+	return function != NULL;
+}
+
+/// On either stand-in, device 1 starts no command until it is released.
+static inline void hold_device_1(const bool held) {
+	if(!tell_card(held ? "hold 1" : "release")) inject(held ? "stall=1" : "clear");
 }
 
 #endif

@@ -44,7 +44,7 @@ int run_rounds(const cze::backend& backend, sycl::queue queue, const halves used
 		// A bridge that waited on the host would never get past a stalled device.
 		const bool whole = used.kernel_then_copy && used.copy_then_kernel;
 		for(int round = 0; round < rounds; ++round) {
-			if(whole && round == rounds / 2) inject("stall=1");
+			if(whole && round == rounds / 2) hold_device_1(true);
 			write_slowly(queue, x, -1);
 			write_slowly(queue, x, round + 1);
 			if(!whole || round % 2 == 1) {
@@ -59,7 +59,7 @@ int run_rounds(const cze::backend& backend, sycl::queue queue, const halves used
 			}
 			queue.single_task([=] { seen[round] = y[1] == y[cells - 1] ? y[1] : 0; });
 		}
-		inject("clear");
+		hold_device_1(false);
 		queue.wait();
 	}
 	int wrong = 0;

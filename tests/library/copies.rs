@@ -7,6 +7,10 @@ use copy_check::check_on_device;
 use test_support::*;
 
 fn agree_with_the_triple_loop(expected: Strategy) {
+    check_random_cases(200, expected);
+}
+
+pub fn check_random_cases(cases: u32, expected: Strategy) {
     let Fixture { backend, lanes } = Fixture::default();
     let routes = [
         [Pinned, Device(0)],
@@ -17,8 +21,8 @@ fn agree_with_the_triple_loop(expected: Strategy) {
         [Ordinary, Device(0)],
         [Device(0), Ordinary],
     ];
-    let seed = std::env::var("ZE_EMULATOR_PROFILE").unwrap().bytes().map(u64::from).sum();
-    for_random_cases(200, seed, |case, random| {
+    let seed = backend.device_info(0).unwrap().device_id.into();
+    for_random_cases(cases, seed, |case, random| {
         check_on_device(&backend, &lanes, 0, routes[random as usize % routes.len()], case)
     });
     let by_direction = backend.counters().requests.map(|requests| requests[expected as usize]);
@@ -32,11 +36,10 @@ fn by_default() {
     });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn by_kernel() {
-    if needs("TEST_KERNELS").is_some() {
-        isolated_on(&[PROFILES, ("CZE_STRATEGY", &["kernel"])], || agree_with_the_triple_loop(Strategy::Kernel));
-    }
+    isolated_on(&[PROFILES, ("CZE_STRATEGY", &["kernel"])], || agree_with_the_triple_loop(Strategy::Kernel));
 }
 
 #[test]

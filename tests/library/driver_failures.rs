@@ -55,9 +55,18 @@ fn warm_up() {
 }
 
 #[test]
-fn every_call_of_a_run_of_copies_can_fail() {
-    let strategies: &[_] = if needs("TEST_KERNELS").is_some() { &["region", "kernel"] } else { &["region"] };
-    isolated_on(&[LIST_KINDS, ("CZE_STRATEGY", strategies), ("CZE_PEERS", &["force"])], || {
+fn every_call_of_a_run_of_native_copies_can_fail() {
+    sweep_the_workload("region");
+}
+
+#[test_with::env(TEST_KERNELS)]
+#[test]
+fn every_call_of_a_run_of_kernels_can_fail() {
+    sweep_the_workload("kernel");
+}
+
+fn sweep_the_workload(strategy: &str) {
+    isolated_on(&[LIST_KINDS, ("CZE_STRATEGY", &[strategy]), ("CZE_PEERS", &["force"])], || {
         warm_up();
         for (mode, profiling) in [("fail", false), ("fail", true), ("fail-from", false), ("fail-from", true)] {
             assert!(
@@ -136,4 +145,16 @@ fn if_calls_fail_to_the_end_the_library_leaks_rather_than_misuses() {
         assert_error(event.wait(Duration::MAX), ErrorKind::Driver, &["zeEventHostSynchronize", "device 0 ("]);
     });
     assert!(output.is_none_or(|output| output.contains("LEAK") && !output.contains("MISUSE")));
+}
+
+#[test]
+fn an_append_that_fails_after_a_reset_reports_the_loss_and_not_a_lack_of_memory() {
+    isolated(&[], || {
+        let fixture = Fixture::default();
+        let (source, dest) = (fixture.host(&[1; 8]), fixture.device(0, &[0; 8]));
+        // This uses up the device's turn to be asked.
+        fixture.backend.check_errors().unwrap();
+        inject("reset=0");
+        assert_error(fixture.copy_all(0, &source, &dest, &[]), ErrorKind::DeviceLost, &["device 0 (", "is lost"]);
+    });
 }

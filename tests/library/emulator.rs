@@ -2,83 +2,15 @@
 //! little unless these hold.
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each is a call of the emulator, which checks its arguments")]
 
-use celerity_ze::Buffer;
+use crate::bare::*;
 use level_zero_sys::*;
 use std::ffi::c_void;
 use std::ptr::null;
 use test_support::emulator::{commands, count, inject};
 use test_support::*;
 
-/// The loader that the library uses.
-pub fn api() -> Api {
-    unsafe { Api::open(&std::env::var_os("CZE_LOADER").unwrap()) }.unwrap()
-}
-
-const NONE: ze_event_handle_t = ze_event_handle_t(0);
-const COMPUTE: u32 = 0;
-const BLITTER: u32 = 1;
-
-/// A list and two events on device 0, made with bare driver calls.
-struct Bare {
-    api: Api,
-    fixture: Fixture,
-    list: ze_command_list_handle_t,
-    events: [ze_event_handle_t; 2],
-}
-
-impl Bare {
-    /// The first event has host scope, and the second has not.
-    fn new(ordinal: u32, flags: u32) -> Self {
-        let (fixture, api) = (Fixture::default(), api());
-        let native = fixture.backend.native_device(0).unwrap();
-        let (mut list, mut pool, mut events) = (Default::default(), Default::default(), [NONE; 2]);
-        unsafe {
-            let desc = ze_command_queue_desc_t {
-                stype: ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
-                ordinal,
-                flags,
-                ..Default::default()
-            };
-            (api.zeCommandListCreateImmediate)(native.context, native.device, &desc, &mut list);
-            let desc =
-                ze_event_pool_desc_t { stype: ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, count: 2, ..Default::default() };
-            (api.zeEventPoolCreate)(native.context, &desc, 0, null(), &mut pool);
-            for (index, signal) in [(0, ZE_EVENT_SCOPE_FLAG_HOST), (1, 0)] {
-                let desc = ze_event_desc_t { stype: ZE_STRUCTURE_TYPE_EVENT_DESC, index, signal, ..Default::default() };
-                (api.zeEventCreate)(pool, &desc, &mut events[index as usize]);
-            }
-        }
-        Self { api, fixture, list, events }
-    }
-
-    fn copy(&self, source: *mut c_void, dest: *mut c_void, size: usize, signal: ze_event_handle_t) -> ze_result_t {
-        unsafe { (self.api.zeCommandListAppendMemoryCopy)(self.list, dest, source, size, signal, 0, null()) }
-    }
-
-    /// Packs rows from `source` into `dest`.
-    fn region(&self, source: *mut c_void, dest: &Buffer, [width, height, pitch]: [u32; 3]) {
-        let (region, dest) = (ze_copy_region_t { width, height, ..Default::default() }, dest.pointer());
-        unsafe {
-            (self.api.zeCommandListAppendMemoryCopyRegion)(
-                self.list,
-                dest,
-                &region,
-                width,
-                0,
-                source,
-                &region,
-                pitch,
-                0,
-                NONE,
-                0,
-                null(),
-            )
-        };
-    }
-
-    fn finish(&self) {
-        eventually(|| (count("queued") == 0).then_some(()));
-    }
+fn until_idle() {
+    eventually(|| (count("queued") == 0).then_some(()));
 }
 
 fn reports(expected: &str, body: impl FnOnce()) {
@@ -87,25 +19,24 @@ fn reports(expected: &str, body: impl FnOnce()) {
     }
 }
 
+#[test_with::env(TEST_ZE_LOADER)]
 #[test]
 fn the_validation_layer_is_really_on() {
-    if needs("TEST_ZE_LOADER").is_some() {
-        isolated(&[], || {
-            let (fixture, mut pool) = (Fixture::default(), Default::default());
-            // The emulator would take these flags.
-            let desc = ze_event_pool_desc_t {
-                stype: ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
-                flags: 1 << 20,
-                count: 1,
-                ..Default::default()
-            };
-            let context = fixture.backend.native_device(0).unwrap().context;
-            assert_eq!(
-                unsafe { (api().zeEventPoolCreate)(context, &desc, 0, null(), &mut pool) },
-                ZE_RESULT_ERROR_INVALID_ENUMERATION
-            );
-        });
-    }
+    isolated(&[], || {
+        let (fixture, mut pool) = (Fixture::default(), Default::default());
+        // The emulator would take these flags.
+        let desc = ze_event_pool_desc_t {
+            stype: ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
+            flags: 1 << 20,
+            count: 1,
+            ..Default::default()
+        };
+        let context = fixture.backend.native_device(0).unwrap().context;
+        assert_eq!(
+            unsafe { (api().zeEventPoolCreate)(context, &desc, 0, null(), &mut pool) },
+            ZE_RESULT_ERROR_INVALID_ENUMERATION
+        );
+    });
 }
 
 #[test]
@@ -127,7 +58,7 @@ fn only_an_in_order_list_of_a_new_driver_keeps_the_order() {
                 );
             }
             inject("clear");
-            bare.finish();
+            until_idle();
             assert_eq!(chain.bytes().unwrap()[100] == 1, ordered);
         });
     }
@@ -141,7 +72,7 @@ fn late_writes_show_only_at_a_host_scope_signal() {
         inject("late-host-writes");
         for (event, visible) in [(bare.events[1], 0), (bare.events[0], 1)] {
             bare.copy(source.pointer(), dest.pointer(), 1, event);
-            bare.finish();
+            until_idle();
             assert_eq!(dest.bytes().unwrap(), [visible]);
         }
     });
@@ -206,7 +137,7 @@ fn two_threads_in_one_list_are_reported() {
             eventually(|| (commands() == before + 2 && count("reports") == 1).then_some(()));
             inject("clear");
         });
-        bare.finish();
+        until_idle();
     });
 }
 
@@ -215,6 +146,7 @@ fn the_drivers_traps_give_wrong_bytes() {
     // The engine, the offset of the first row, its width, rows and pitch, and the report.
     let traps = [
         (COMPUTE, 0, [1, 3, 3 << 30], "indices have 32 bits"),
+        (COMPUTE, 5 << 30, [1, 3, 8], "4 GiB or more into"),
         (COMPUTE, 0, [1, 3, 0], "taken literally"),
         (BLITTER, 5 << 30, [1, 3, 8], "4 GiB or more into"),
         (BLITTER, 0, [1, 3, 1 << 18], "pitch exceeds"),
@@ -230,7 +162,7 @@ fn the_drivers_traps_give_wrong_bytes() {
             let last = (rows as usize - 1) * pitch.max(width) as usize + width as usize - 1;
             bare.copy(one.pointer(), first.wrapping_byte_add(last), 1, NONE);
             bare.region(first, &dest, [width, rows, pitch]);
-            bare.finish();
+            until_idle();
             assert_eq!(dest.bytes().unwrap().last(), Some(&0));
         });
     }
@@ -242,4 +174,12 @@ fn a_bad_setting_stops_the_driver_and_lists_the_valid_values() {
         assert!(celerity_ze::Backend::new(&Default::default()).is_err())
     });
     assert!(output.is_none_or(|output| output.contains("use one of: arc-a770, arc-b580, max-1550, old-driver")));
+}
+
+#[test]
+fn a_misspelt_count_fails_the_test() {
+    reports("\"zeCommandListApend*\" names no function", || {
+        assert_eq!(count("zeCommandListAppend*"), 0);
+        assert!(std::panic::catch_unwind(|| count("zeCommandListApend*")).is_err());
+    });
 }

@@ -34,101 +34,92 @@ fn a_kernel_that_does_not_build_gives_way_to_native_calls() {
     });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn a_kernel_that_fails_its_pattern_is_never_used() {
-    if needs("TEST_KERNELS").is_some() {
-        isolated(&[("ZE_EMULATOR_FAULTS", "broken-kernels")], || {
-            let fixture = Fixture::default();
-            assert_mentions(fixture.backend.why_no_kernel(1).unwrap().unwrap(), &["test pattern", "wrong bytes"]);
-            assert_eq!(copy_columns(&fixture), 0);
-            assert!(fixture.backend.are_peers(0, 1).unwrap());
-        });
-    }
+    isolated(&[("ZE_EMULATOR_FAULTS", "broken-kernels")], || {
+        let fixture = Fixture::default();
+        assert_mentions(fixture.backend.why_no_kernel(1).unwrap().unwrap(), &["test pattern", "wrong bytes"]);
+        assert_eq!(copy_columns(&fixture), 0);
+        assert!(fixture.backend.are_peers(0, 1).unwrap());
+    });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn each_device_builds_it_once_and_a_forced_kernel_skips_the_check() {
-    if needs("TEST_KERNELS").is_some() {
-        isolated(&[("CZE_STRATEGY", "kernel"), ("CZE_PEERS", "force"), ("CZE_ENGINE", "copy")], || {
-            let fixture = Fixture::default();
-            assert_eq!(launches(), 0);
-            assert_mentions(&logs::all(), &["CZE_ENGINE=copy is ignored"]);
-            fixture.backend.lane(0).unwrap();
-            assert!(copy_columns(&fixture) > 0);
-            assert_eq!(count("zeModuleCreate"), 2);
-        });
-    }
+    isolated(&[("CZE_STRATEGY", "kernel"), ("CZE_PEERS", "force"), ("CZE_ENGINE", "copy")], || {
+        let fixture = Fixture::default();
+        assert_eq!(launches(), 0);
+        assert_mentions(&logs::all(), &["CZE_ENGINE=copy is ignored"]);
+        fixture.backend.lane(0).unwrap();
+        assert!(copy_columns(&fixture) > 0);
+        assert_eq!(count("zeModuleCreate"), 2);
+    });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn one_launch_copies_many_boxes_of_very_different_sizes() {
-    if needs("TEST_KERNELS").is_some() {
-        isolated(&[], || {
-            let fixture = Fixture::default();
-            let mut boxes = scattered_tiles();
-            boxes.insert(100, Box3::at([1, 1, 1], [5, 509, 510]));
-            let source_layout = Layout::Strided(Box3::sized([6, 512, 512]));
-            for element_size in [1, 4, 16] {
-                let case =
-                    Case { source_layout, dest_layout: Layout::Linearized(0), boxes: boxes.clone(), element_size };
-                let copy =
-                    || check_on_device(&fixture.backend, &fixture.lanes, 0, [Device(0), Device(1)], &case).unwrap();
-                assert_eq!(growth(launches, copy), 1);
-            }
-        });
-    }
+    isolated(&[], || {
+        let fixture = Fixture::default();
+        let mut boxes = scattered_tiles();
+        boxes.insert(100, Box3::at([1, 1, 1], [5, 509, 510]));
+        let source_layout = Layout::Strided(Box3::sized([6, 512, 512]));
+        for element_size in [1, 4, 16] {
+            let case = Case { source_layout, dest_layout: Layout::Linearized(0), boxes: boxes.clone(), element_size };
+            let copy = || check_on_device(&fixture.backend, &fixture.lanes, 0, [Device(0), Device(1)], &case).unwrap();
+            assert_eq!(growth(launches, copy), 1);
+        }
+    });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn without_memory_for_its_table_a_request_goes_by_native_calls() {
-    if needs("TEST_KERNELS").is_some() {
-        isolated(&[], || {
-            let fixture = Fixture::default();
-            let (source, dest) = (fixture.device(1, &[1; GRID_BYTES]), fixture.device(0, &[0; GRID_BYTES]));
-            inject("no-host-memory");
-            fixture.lanes[0].copy(&source, &dest, &in_place(GRID, &columns(16)), &[]).unwrap();
-            inject("clear");
-            assert_eq!(fixture.read(0, &dest), [1, 0].repeat(GRID_BYTES / 2));
-            assert_eq!(fixture.backend.counters().fallbacks[Fallback::NoTableMemory as usize], 1);
-        });
-    }
+    isolated(&[], || {
+        let fixture = Fixture::default();
+        let (source, dest) = (fixture.device(1, &[1; GRID_BYTES]), fixture.device(0, &[0; GRID_BYTES]));
+        inject("no-host-memory");
+        fixture.lanes[0].copy(&source, &dest, &in_place(GRID, &columns(16)), &[]).unwrap();
+        inject("clear");
+        assert_eq!(fixture.read(0, &dest), [1, 0].repeat(GRID_BYTES / 2));
+        assert_eq!(fixture.backend.counters().fallbacks[Fallback::NoTableMemory as usize], 1);
+    });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn a_burst_that_used_up_the_table_memory_gives_it_back() {
-    if needs("TEST_KERNELS").is_some() {
-        isolated(&[], || {
-            const BOXES: u64 = 13_200;
-            let fixture = Fixture::default();
-            let (source, dest) =
-                (fixture.device(0, &[1; 2 * BOXES as usize]), fixture.device(0, &[0; 2 * BOXES as usize]));
-            let boxes: Vec<_> = (0..BOXES).map(|row| Box3::at([0, row, 0], [1; 3])).collect();
-            let copy = |boxes| fixture.lanes[0].copy(&source, &dest, &in_place([1, BOXES, 2], boxes), &[]).unwrap();
-            inject("stall=0");
-            // Their tables take 4 MiB each.
-            (0..64).for_each(|_| drop(copy(&boxes)));
-            assert_eq!(growth(launches, || drop(copy(&boxes[..9]))), 0);
-            inject("clear");
-            assert_eq!(fixture.read(0, &dest), [1, 0].repeat(BOXES as usize));
-            assert_eq!(growth(launches, || drop(copy(&boxes[..9]))), 1);
-        });
-    }
+    isolated(&[], || {
+        const BOXES: u64 = 13_200;
+        let fixture = Fixture::default();
+        let (source, dest) = (fixture.device(0, &[1; 2 * BOXES as usize]), fixture.device(0, &[0; 2 * BOXES as usize]));
+        let boxes: Vec<_> = (0..BOXES).map(|row| Box3::at([0, row, 0], [1; 3])).collect();
+        let copy = |boxes| fixture.lanes[0].copy(&source, &dest, &in_place([1, BOXES, 2], boxes), &[]).unwrap();
+        inject("stall=0");
+        // Their tables take 4 MiB each.
+        (0..64).for_each(|_| drop(copy(&boxes)));
+        assert_eq!(growth(launches, || drop(copy(&boxes[..9]))), 0);
+        inject("clear");
+        assert_eq!(fixture.read(0, &dest), [1, 0].repeat(BOXES as usize));
+        assert_eq!(growth(launches, || drop(copy(&boxes[..9]))), 1);
+    });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn a_table_is_not_reused_under_a_pending_launch() {
-    if needs("TEST_KERNELS").is_some() {
-        isolated(&[], || {
-            let fixture = Fixture::default();
-            let (source, dest) = (fixture.device(0, &[1; GRID_BYTES]), fixture.device(0, &[0; GRID_BYTES]));
-            inject("stall=0");
-            for half in columns(16).chunks(8) {
-                fixture.lanes[0].copy(&source, &dest, &in_place(GRID, half), &[]).unwrap();
-            }
-            inject("clear");
-            assert_eq!(fixture.read(0, &dest), [1, 0].repeat(GRID_BYTES / 2));
-        });
-    }
+    isolated(&[], || {
+        let fixture = Fixture::default();
+        let (source, dest) = (fixture.device(0, &[1; GRID_BYTES]), fixture.device(0, &[0; GRID_BYTES]));
+        inject("stall=0");
+        for half in columns(16).chunks(8) {
+            fixture.lanes[0].copy(&source, &dest, &in_place(GRID, half), &[]).unwrap();
+        }
+        inject("clear");
+        assert_eq!(fixture.read(0, &dest), [1, 0].repeat(GRID_BYTES / 2));
+    });
 }
 
 #[test]

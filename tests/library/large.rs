@@ -28,38 +28,42 @@ fn round_trip(fixture: &Fixture, huge: &Buffer, allocation: [u64; 3], area: Box3
     assert!(back.bytes().unwrap() == pattern, "gathering {area} from {allocation:?}");
 }
 
+pub const STRATEGIES: (&str, &[&str]) = ("CZE_STRATEGY", &["auto", "kernel", "region", "rows"]);
+pub const ENGINES: (&str, &[&str]) = ("CZE_ENGINE", &["compute", "copy"]);
+
 #[test]
 fn every_strategy_and_engine_copes() {
-    let strategies = ("CZE_STRATEGY", &["auto", "kernel", "region", "rows"][..]);
-    isolated_on(&[PROFILES, strategies, ("CZE_ENGINE", &["compute", "copy"]), ("ZE_EMULATOR_DEVICES", &["1"])], || {
-        let fixture = Fixture::default();
-        let shapes = [
-            // A row pitch beyond 4 GiB.
-            ([1, 2, 5 * GIB], Box3::at([0, 0, 16], [1, 2, 48])),
-            // Pitches that fit, in a span that does not.
-            ([1, 11, GIB], Box3::at([0, 0, 5], [1, 11, 7])),
-            // A slice pitch beyond 4 GiB, with small rows.
-            ([2, 5 * GIB / 256, 256], Box3::at([0, 1, 4], [2, 5, 12])),
-            // Slices that fit, in a span that does not.
-            ([10, GIB / 256, 256], Box3::at([0, 1, 4], [10, 3, 12])),
-            // A small box, deep in its allocation.
-            ([1, 10 * GIB / 256, 256], Box3::at([0, 9 * GIB / 256, 8], [1, 6, 16])),
-            // One that straddles the 4 GiB mark.
-            ([1, 10 * GIB / 256, 256], Box3::at([0, 4 * GIB / 256 - 3, 8], [1, 6, 16])),
-            // The copy engine's pitch limit, from both sides, and its width limit.
-            ([1, 4, 262_143], Box3::at([0, 0, 1], [1, 4, 8])),
-            ([1, 4, 262_144], Box3::at([0, 0, 1], [1, 4, 8])),
-            ([3, 4, 50_000], Box3::at([0, 0, 1], [3, 3, 40_001])),
-        ];
-        for (allocation, area) in shapes {
-            round_trip(&fixture, &fixture.backend.device_buffer(0, SIZE as usize).unwrap(), allocation, area);
-        }
-    });
+    isolated_on(&[PROFILES, STRATEGIES, ENGINES, ("ZE_EMULATOR_DEVICES", &["1"])], copy_huge_shapes);
+}
+
+pub fn copy_huge_shapes() {
+    let fixture = Fixture::default();
+    let shapes = [
+        // A row pitch beyond 4 GiB.
+        ([1, 2, 5 * GIB], Box3::at([0, 0, 16], [1, 2, 48])),
+        // Pitches that fit, in a span that does not.
+        ([1, 11, GIB], Box3::at([0, 0, 5], [1, 11, 7])),
+        // A slice pitch beyond 4 GiB, with small rows.
+        ([2, 5 * GIB / 256, 256], Box3::at([0, 1, 4], [2, 5, 12])),
+        // Slices that fit, in a span that does not.
+        ([10, GIB / 256, 256], Box3::at([0, 1, 4], [10, 3, 12])),
+        // A small box, deep in its allocation.
+        ([1, 10 * GIB / 256, 256], Box3::at([0, 9 * GIB / 256, 8], [1, 6, 16])),
+        // One that straddles the 4 GiB mark.
+        ([1, 10 * GIB / 256, 256], Box3::at([0, 4 * GIB / 256 - 3, 8], [1, 6, 16])),
+        // The copy engine's pitch limit, from both sides, and its width limit.
+        ([1, 4, 262_143], Box3::at([0, 0, 1], [1, 4, 8])),
+        ([1, 4, 262_144], Box3::at([0, 0, 1], [1, 4, 8])),
+        ([3, 4, 50_000], Box3::at([0, 0, 1], [3, 3, 40_001])),
+    ];
+    for (allocation, area) in shapes {
+        round_trip(&fixture, &fixture.backend.device_buffer(0, SIZE as usize).unwrap(), allocation, area);
+    }
 }
 
 #[test]
-fn a_base_pointer_deep_in_its_allocation_is_safe_on_the_copy_engine() {
-    isolated(&[("CZE_ENGINE", "copy")], || {
+fn a_base_pointer_deep_in_its_allocation_is_safe_on_either_engine() {
+    isolated_on(&[ENGINES, ("CZE_STRATEGY", &["region"])], || {
         let fixture = Fixture::default();
         let (source, huge) = (fixture.host(&[1; GRID_BYTES]), fixture.backend.device_buffer(0, SIZE as usize).unwrap());
         let (dest, boxes) = (huge.pointer().wrapping_byte_add(5 << 30), columns(16));

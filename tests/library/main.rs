@@ -1,17 +1,19 @@
 //! The library's tests, in one program so that they link once. `test-support` says what they need.
 
 mod backend;
+mod bare;
 mod c_abi;
 mod call_counts;
+mod card;
 mod copies;
 mod driver_failures;
 mod emulator;
 mod heap;
-mod intel_driver;
 mod kernel;
 mod large;
 mod limits;
 mod long_jobs;
+mod memory_kinds;
 mod ordering;
 mod plan;
 mod relay;
@@ -21,6 +23,9 @@ mod settings;
 use copy_check::Case;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+// `test_with` decides at compile time, and this tells cargo to build again when a variable comes or goes.
+const _: [Option<&str>; 3] = [option_env!("TEST_KERNELS"), option_env!("TEST_ZE_LOADER"), option_env!("TEST_SIM_CARD")];
 
 /// Checks a property on seeded random cases, each with one more random number, and shrinks a failure.
 fn for_random_cases(cases: u32, seed: u64, check: impl Fn(&Case, u32) -> Result<(), String>) {

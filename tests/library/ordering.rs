@@ -1,10 +1,19 @@
 //! Order within a lane and between lanes, also when threads share them.
 
-use celerity_ze::{Box3, Layout, Request};
+use celerity_ze::{Box3, Config, Layout, Request};
 use test_support::emulator::inject;
 use test_support::*;
 
 const SEEDS: (&str, &[&str]) = ("ZE_EMULATOR_SEED", &["1", "2"]);
+
+const PROFILING: (&str, &[&str]) = ("TEST_PROFILING", &["off", "on"]);
+
+fn fixture(change: impl FnOnce(&mut Config)) -> Fixture {
+    Fixture::with(|config| {
+        config.profiling = std::env::var(PROFILING.0).is_ok_and(|value| value == "on");
+        change(config);
+    })
+}
 
 /// Passes a value along a chain of cells, one copy per link. A copy that runs early breaks the chain.
 fn pass_along(fixture: &Fixture, lane_of: impl Fn(u64) -> usize, hold_back: bool) {
@@ -35,22 +44,20 @@ fn pass_along(fixture: &Fixture, lane_of: impl Fn(u64) -> usize, hold_back: bool
 
 #[test]
 fn copies_on_one_lane_run_in_order() {
-    isolated_on(&[LIST_KINDS, KERNEL_AND_NATIVE, SEEDS], || pass_along(&Fixture::default(), |_| 0, true));
+    isolated_on(&[LIST_KINDS, PROFILING, KERNEL_AND_NATIVE, SEEDS], || pass_along(&fixture(|_| {}), |_| 0, true));
 }
 
 #[test]
 fn copies_wait_for_other_lanes() {
-    isolated_on(&[LIST_KINDS, KERNEL_AND_NATIVE], || {
-        for profiling in [false, true] {
-            pass_along(&Fixture::with(|config| config.profiling = profiling), |link| link as usize % 2, true);
-        }
+    isolated_on(&[LIST_KINDS, PROFILING, KERNEL_AND_NATIVE], || {
+        pass_along(&fixture(|_| {}), |link| link as usize % 2, true);
     });
 }
 
 #[test]
 fn an_empty_request_keeps_its_place_and_its_waits() {
-    isolated_on(&[LIST_KINDS], || {
-        let fixture = Fixture::default();
+    isolated_on(&[LIST_KINDS, PROFILING], || {
+        let fixture = fixture(|_| {});
         let (source, dest) = (fixture.host(&[1; 8]), fixture.device(0, &[0; 8]));
         inject("stall=0");
         let stalled = [fixture.copy_all(0, &source, &dest, &[]).unwrap()];
@@ -65,12 +72,13 @@ fn an_empty_request_keeps_its_place_and_its_waits() {
 
 #[test]
 fn the_drivers_short_cuts_for_host_memory_neither_block_nor_read_early() {
-    isolated_on(&[LIST_KINDS], || {
-        let fixture = Fixture::default();
+    isolated_on(&[LIST_KINDS, PROFILING], || {
+        let fixture = fixture(|_| {});
         let (ones, mut ordinary, pinned) =
             (fixture.device(0, &[1; GRID_BYTES]), [0u8; GRID_BYTES], fixture.host(&[2; 8]));
         let dests = [0, 1].map(|device| fixture.device(device, &[0; GRID_BYTES]));
         let (host, boxes, small) = (ordinary.as_mut_ptr().cast(), columns(16), fixture.device(0, &[0; 8]));
+        let direct = fixture.device(0, &[0; GRID_BYTES]);
         let copy = |lane: usize, source, dest, after: &[_]| {
             let copy = celerity_ze::RawCopy { source, dest, request: in_place(GRID, &boxes), after, after_native: &[] };
             // SAFETY: each side holds a grid, and outlives the reads below.
@@ -81,7 +89,14 @@ fn the_drivers_short_cuts_for_host_memory_neither_block_nor_read_early() {
         copy(0, host, dests[0].pointer(), &[]);
         copy(1, host, dests[1].pointer(), &written);
         fixture.copy_all(0, &pinned, &small, &[]).unwrap();
+        let whole = [Box3::sized(GRID)];
+        let request = packed(&whole);
+        let one_run =
+            celerity_ze::RawCopy { source: host, dest: direct.pointer(), request, after: &[], after_native: &[] };
+        // SAFETY: as above.
+        unsafe { fixture.lanes[0].copy_raw(&one_run) }.unwrap();
         inject("clear");
+        assert_eq!(fixture.read(0, &direct), [1, 0].repeat(GRID_BYTES / 2));
         assert_eq!(
             [0, 1].map(|device| fixture.read(device, &dests[device])),
             [(); 2].map(|()| [1, 0].repeat(GRID_BYTES / 2))
@@ -91,8 +106,8 @@ fn the_drivers_short_cuts_for_host_memory_neither_block_nor_read_early() {
 
 #[test]
 fn many_threads_submit_poll_release_and_check_at_once() {
-    isolated_on(&[LIST_KINDS, KERNEL_AND_NATIVE], || {
-        let fixture = Fixture::with(|config| config.event_pool_size = 2);
+    isolated_on(&[LIST_KINDS, PROFILING, KERNEL_AND_NATIVE], || {
+        let fixture = fixture(|config| config.event_pool_size = 2);
         let (source, dest) = (fixture.host(&[1; 8]), fixture.device(0, &[0; 8]));
         let (sender, events) = std::sync::mpsc::channel();
         std::thread::scope(|scope| {
@@ -125,7 +140,7 @@ fn the_library_starts_no_thread() {
             names.filter(|name| name.trim() != "ze-emulator").count()
         };
         let before = foreign_threads();
-        let fixture = Fixture::default();
+        let fixture = fixture(|_| {});
         pass_along(&fixture, |_| 0, false);
         // The emulator's workers name themselves once they run.
         eventually(|| (foreign_threads() == before).then_some(()));

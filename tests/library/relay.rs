@@ -22,19 +22,14 @@ fn relays() -> u64 {
     logs::all().matches("packed on its way").count() as u64
 }
 
-fn with_kernels(axes: &[(&str, &[&str])], body: impl Fn()) {
-    if needs("TEST_KERNELS").is_some() {
-        isolated_on(axes, body);
-    }
-}
-
 fn ones_and_zeros(fixture: &Fixture) -> (Buffer, Buffer) {
     (fixture.device(0, &[1; TALL_BYTES]), fixture.device(1, &[0; TALL_BYTES]))
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn a_peers_strided_side_is_relayed_and_its_packed_side_is_not() {
-    with_kernels(&[PROFILES], || {
+    isolated_on(&[PROFILES], || {
         let fixture = Fixture::default();
         log::set_max_level(log::LevelFilter::Debug);
         let (strided, packed) = (Layout::Strided(Box3::sized([90, 90, 9])), Layout::Linearized(12));
@@ -55,9 +50,10 @@ fn a_peers_strided_side_is_relayed_and_its_packed_side_is_not() {
     });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn a_relay_keeps_its_place_on_the_lane_and_its_waits() {
-    with_kernels(&[LIST_KINDS, ("ZE_EMULATOR_FAULTS", &["", "newest-first"])], || {
+    isolated_on(&[LIST_KINDS, ("ZE_EMULATOR_FAULTS", &["", "newest-first"])], || {
         let fixture = Fixture::default();
         log::set_max_level(log::LevelFilter::Debug);
         for executor in EXECUTORS {
@@ -81,9 +77,10 @@ fn a_relay_keeps_its_place_on_the_lane_and_its_waits() {
     });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn a_relay_is_named_counted_and_timed_as_one_request() {
-    with_kernels(&[LIST_KINDS], || {
+    isolated_on(&[LIST_KINDS], || {
         let fixture = Fixture::with(|config| config.profiling = true);
         let (source, dest) = ones_and_zeros(&fixture);
         for executor in EXECUTORS {
@@ -117,9 +114,10 @@ fn a_relay_is_named_counted_and_timed_as_one_request() {
     });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn relays_reach_a_steady_state() {
-    with_kernels(&[LIST_KINDS], || {
+    isolated_on(&[LIST_KINDS], || {
         for profiling in [false, true] {
             let fixture = Fixture::with(|config| (config.profiling, config.event_pool_size) = (profiling, 4));
             let (source, dest) = ones_and_zeros(&fixture);
@@ -138,9 +136,10 @@ fn relays_reach_a_steady_state() {
     });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn every_call_of_a_relay_can_fail() {
-    with_kernels(&[LIST_KINDS], || {
+    isolated_on(&[LIST_KINDS], || {
         let fixture = Fixture::with(|config| config.event_pool_size = 1);
         let (source, dest) = ones_and_zeros(&fixture);
         let zeros = fixture.device(1, &[0; TALL_BYTES]);
@@ -173,9 +172,10 @@ fn every_call_of_a_relay_can_fail() {
     });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn nothing_overtakes_the_remains_of_a_failed_relay() {
-    with_kernels(&[("CZE_TIMEOUT_MS", &["50"]), ("CZE_PEERS", &["force"])], || {
+    isolated_on(&[("CZE_TIMEOUT_MS", &["50"]), ("CZE_PEERS", &["force"])], || {
         let fixture = Fixture::default();
         let ((source, dest), twos) = (ones_and_zeros(&fixture), fixture.device(0, &[2; TALL_BYTES]));
         // Only the last step of a push is a barrier on an in-order list.
@@ -191,9 +191,10 @@ fn nothing_overtakes_the_remains_of_a_failed_relay() {
     });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn a_lane_in_another_context_than_its_peers_copies_directly() {
-    with_kernels(&[LIST_KINDS], || {
+    isolated_on(&[LIST_KINDS], || {
         let (fixture, lender) = (Fixture::default(), Fixture::default());
         log::set_max_level(log::LevelFilter::Debug);
         // SAFETY: the lender outlives the backend, which is dropped first.
@@ -205,45 +206,43 @@ fn a_lane_in_another_context_than_its_peers_copies_directly() {
     });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn a_lanes_last_event_is_enough() {
-    if needs("TEST_KERNELS").is_some() {
-        isolated(&[], || {
-            let fixture = Fixture::default();
-            let (source, dest) = ones_and_zeros(&fixture);
-            let mut copy = RawCopy {
-                source: source.pointer(),
-                dest: dest.pointer(),
-                request: packed(&[]),
-                after: &[],
-                after_native: &[],
-            };
-            // SAFETY: both buffers hold the rows, and outlive the copies.
-            let submit = |copy: &RawCopy| unsafe { fixture.lanes[0].copy_raw(copy) };
-            let mut held: Vec<_> = std::iter::from_fn(|| submit(&copy).ok()).collect();
-            held.swap_remove(0);
-            copy.request = in_place(TALL, COLUMN);
-            let last = eventually(|| submit(&copy).ok());
-            last.wait(PATIENCE).unwrap();
-            let refusal = assert_error(submit(&copy), ErrorKind::Limit, &["events pending"]);
-            assert!(!refusal.to_string().contains("CZE_PEERS"));
-            assert_eq!(fixture.read(1, &dest), [1, 0].repeat(ROWS as usize));
-        });
-    }
+    isolated(&[], || {
+        let fixture = Fixture::default();
+        let (source, dest) = ones_and_zeros(&fixture);
+        let mut copy = RawCopy {
+            source: source.pointer(),
+            dest: dest.pointer(),
+            request: packed(&[]),
+            after: &[],
+            after_native: &[],
+        };
+        // SAFETY: both buffers hold the rows, and outlive the copies.
+        let submit = |copy: &RawCopy| unsafe { fixture.lanes[0].copy_raw(copy) };
+        let mut held: Vec<_> = std::iter::from_fn(|| submit(&copy).ok()).collect();
+        held.swap_remove(0);
+        copy.request = in_place(TALL, COLUMN);
+        let last = eventually(|| submit(&copy).ok());
+        last.wait(PATIENCE).unwrap();
+        let refusal = assert_error(submit(&copy), ErrorKind::Limit, &["events pending"]);
+        assert!(!refusal.to_string().contains("CZE_PEERS"));
+        assert_eq!(fixture.read(1, &dest), [1, 0].repeat(ROWS as usize));
+    });
 }
 
+#[test_with::env(TEST_KERNELS)]
 #[test]
 fn a_relay_whose_peer_is_lost_says_so() {
-    if needs("TEST_KERNELS").is_some() {
-        let output = try_isolated(&[], || {
-            let fixture = Fixture::default();
-            let (source, dest) = ones_and_zeros(&fixture);
-            inject("stall=1");
-            let event = fixture.lanes[0].copy(&source, &dest, &in_place(TALL, COLUMN), &[]).unwrap();
-            inject("lose-silently=1");
-            assert_error(event.wait(PATIENCE), ErrorKind::DeviceLost, &["device 1 ("]);
-        });
-        // The lane waits for good, so its objects stay.
-        assert!(output.is_none_or(|output| !output.contains("MISUSE")));
-    }
+    let output = try_isolated(&[], || {
+        let fixture = Fixture::default();
+        let (source, dest) = ones_and_zeros(&fixture);
+        inject("stall=1");
+        let event = fixture.lanes[0].copy(&source, &dest, &in_place(TALL, COLUMN), &[]).unwrap();
+        inject("lose-silently=1");
+        assert_error(event.wait(PATIENCE), ErrorKind::DeviceLost, &["device 1 ("]);
+    });
+    // The lane waits for good, so its objects stay.
+    assert!(output.is_none_or(|output| !output.contains("MISUSE")));
 }

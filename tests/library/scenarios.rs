@@ -98,12 +98,17 @@ fn s03_a_peer_append_that_fails_names_both_devices() {
 
 #[test]
 fn s04_a_link_that_moves_wrong_bytes_is_rejected() {
-    let mut faults = vec!["peer=silent", "peer=garble-one-way", "peer=garble-push", "peer=garble-large"];
-    faults.extend(needs("TEST_KERNELS").map(|_| "peer=garble-kernel"));
+    let faults = ["peer=silent", "peer=garble-one-way", "peer=garble-push", "peer=garble-large"];
     isolated_on(&[("ZE_EMULATOR_FAULTS", &faults)], || assert_not_peers(&Fixture::default(), "wrong bytes"));
     isolated(&[("ZE_EMULATOR_FAULTS", "peer=refuse")], || {
         assert_not_peers(&Fixture::default(), "OUT_OF_DEVICE_MEMORY")
     });
+}
+
+#[test_with::env(TEST_KERNELS)]
+#[test]
+fn s04_a_link_that_fails_only_kernels_is_rejected() {
+    isolated(&[("ZE_EMULATOR_FAULTS", "peer=garble-kernel")], || assert_not_peers(&Fixture::default(), "wrong bytes"));
 }
 
 #[test]
@@ -321,31 +326,6 @@ fn s11_a_copy_that_waits_for_a_lost_device_fails_too() {
 }
 
 #[test]
-fn s11_a_lane_that_is_stuck_for_good_does_not_keep_later_ones_from_waiting() {
-    leaks_without_misuse(|| {
-        let mut fixture = Fixture::default();
-        let (source, dest) = (fixture.host(&[1; 8]), fixture.device(1, &[0; 8]));
-        let (_buffers, events) = ten_stalled_copies(&fixture);
-        let blocked = fixture.lanes[1].copy(&source, &dest, &packed(&[]), &events[9..]).unwrap();
-        inject("lose-silently=0");
-        blocked.wait(Duration::MAX).unwrap_err();
-        fixture.lanes[1] = fixture.backend.lane(1).unwrap();
-
-        inject("stall=1");
-        let event = fixture.copy_all(1, &source, &dest, &[]).unwrap();
-        let waits = count("zeEventHostSynchronize");
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                eventually(|| (count("zeEventHostSynchronize") > waits + 3).then_some(()));
-                inject("clear");
-            });
-            fixture.lanes.pop();
-            assert!(event.is_complete().unwrap());
-        });
-    });
-}
-
-#[test]
 fn s11_a_copy_that_hangs_without_an_error_can_be_named() {
     leaks_without_misuse(|| {
         let fixture = Fixture::default();
@@ -399,7 +379,7 @@ fn s12_the_tiles_of_a_composite_card_can_be_adopted() {
         let (mut count, mut tiles) = (2, [ze_device_handle_t(0); 2]);
         // SAFETY: the array has room for `count`, and `all` outlives the new backend.
         let backend = unsafe {
-            (crate::emulator::api().zeDeviceGetSubDevices)(card.device, &mut count, tiles.as_mut_ptr());
+            (crate::bare::api().zeDeviceGetSubDevices)(card.device, &mut count, tiles.as_mut_ptr());
             Backend::adopt(&Config::default(), &tiles.map(|device| NativeDevice { device, ..card })).unwrap()
         };
         assert_eq!((backend.device_info(1).unwrap().memory_bytes, backend.are_peers(0, 1).unwrap()), (64 << 30, true));

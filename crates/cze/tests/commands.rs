@@ -29,7 +29,7 @@ fn the_doctor_shows_devices_peers_and_variables() {
     let (code, text) = cze("doctor", &environment);
     assert_eq!(code, 0);
     let devices = [
-        "Driver 0: version 1.6.35000, API 1.10",
+        "Driver 0: version 1.3.35000, API 1.10",
         "Device 1: Intel",
         "1 compute and 8 copy, on 2 tile(s)",
         "128.0 GiB, allocation limit 60.0 GiB",

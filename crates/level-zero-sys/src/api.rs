@@ -13,6 +13,9 @@ macro_rules! api {
         required { $($name:ident($($arg:ty),*);)* }
         optional { $($optional:ident($($optional_arg:ty),*) -> $optional_result:ty;)* }
     ) => {
+        /// The functions that every loader has, each with its number of parameters.
+        pub const FUNCTIONS: &[(&str, usize)] = &[$((stringify!($name), [$(stringify!($arg)),*].len())),*];
+
         /// A loader and its functions. Those that older loaders lack are options.
         pub struct Api {
             $(pub $name: unsafe extern "C" fn($($arg),*) -> ze_result_t,)*
@@ -64,6 +67,7 @@ api! {
         zeDriverGet(*mut u32, *mut Driver);
         zeDriverGetApiVersion(Driver, *mut u32);
         zeDriverGetProperties(Driver, *mut ze_driver_properties_t);
+        zeDriverGetExtensionFunctionAddress(Driver, *const c_char, *mut *mut c_void);
         zeDeviceGet(Driver, *mut u32, *mut Device);
         zeDeviceGetSubDevices(Device, *mut u32, *mut Device);
         zeDeviceGetProperties(Device, *mut ze_device_properties_t);
@@ -74,6 +78,8 @@ api! {
         zeDeviceGetStatus(Device);
         zeContextCreate(Driver, *const ze_context_desc_t, *mut Context);
         zeContextDestroy(Context);
+        zeContextMakeMemoryResident(Context, Device, *mut c_void, usize);
+        zeContextEvictMemory(Context, Device, *mut c_void, usize);
         zeCommandListCreateImmediate(Context, Device, *const ze_command_queue_desc_t, *mut List);
         zeCommandListDestroy(List);
         zeCommandListAppendBarrier(List, Event, u32, *const Event);
@@ -94,6 +100,10 @@ api! {
         zeEventQueryKernelTimestamp(Event, *mut ze_kernel_timestamp_result_t);
         zeMemAllocDevice(Context, *const ze_device_mem_alloc_desc_t, usize, usize, Device, *mut *mut c_void);
         zeMemAllocHost(Context, *const ze_host_mem_alloc_desc_t, usize, usize, *mut *mut c_void);
+        zeMemAllocShared(
+            Context, *const ze_device_mem_alloc_desc_t, *const ze_host_mem_alloc_desc_t, usize, usize, Device,
+            *mut *mut c_void
+        );
         zeMemFree(Context, *mut c_void);
         zeMemGetAllocProperties(Context, *const c_void, *mut ze_memory_allocation_properties_t, *mut Device);
         zeMemGetAddressRange(Context, *const c_void, *mut *mut c_void, *mut usize);

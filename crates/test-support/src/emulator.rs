@@ -25,7 +25,9 @@ pub fn inject(faults: &str) {
 
 /// A figure by name.
 pub fn count(name: &str) -> u64 {
-    call("zeEmulatorCount", name)
+    let figure = call("zeEmulatorCount", name);
+    assert_ne!(figure, u64::MAX, "the emulator counts nothing called {name}");
+    figure
 }
 
 /// Copy and kernel commands so far.

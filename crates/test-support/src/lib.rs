@@ -1,4 +1,4 @@
-//! Runs each test in a process of its own, on the emulator.
+//! Runs each test in a process of its own, on the emulator or the simulated card.
 //!
 //! A process has one driver, set up from its environment, and leaks show only at its exit. What else the tests may use
 //! comes from variables that ctest sets:
@@ -7,8 +7,11 @@
 //! |---|---|
 //! | `TEST_ZE_LOADER` | Intel's loader, to go through with its validation layer. Otherwise the emulator stands in |
 //! | `TEST_KERNELS` | Intel's OpenCL CPU runtime is there, so the copy kernel must work. Otherwise it is left out |
-//! | `TEST_INTEL_DRIVER` | Intel's real driver, to run in capture mode |
+//! | `TEST_SIM_CARD` | The simulated card's launcher. `TEST_CARD` may name one card in place of all three |
+//!
+//! A test that needs one of them says so with `#[test_with::env(...)]`, and is skipped if it is unset.
 
+pub mod card;
 pub mod emulator;
 mod fixture;
 pub mod logs;
@@ -17,4 +20,4 @@ mod process;
 
 pub use fixture::*;
 pub use machine::{FakeMachine, give_up_root_powers};
-pub use process::{Environment, configure, has_kernels, isolated, isolated_on, needs, try_isolated};
+pub use process::{Environment, configure, has_kernels, isolated, isolated_on, try_isolated};

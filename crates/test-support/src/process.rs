@@ -1,8 +1,8 @@
 //! Runs the current test again, in a child process.
 
-use crate::emulator;
+use crate::{card, emulator};
 use std::cell::Cell;
-use std::io::{Read, Seek, Write};
+use std::io::{Read, Seek};
 use std::process::Command;
 use std::time::Duration;
 use wait_timeout::ChildExt;
@@ -11,7 +11,7 @@ use wait_timeout::ChildExt;
 pub type Environment<'a> = &'a [(&'a str, &'a str)];
 
 /// Only there to turn a hang into a failure.
-const HANG: Duration = Duration::from_secs(600);
+const HANG: Duration = Duration::from_secs(180);
 const CHILD: &str = "TEST_CHILD";
 const FINISHED: &str = "the child reached the end of its test";
 
@@ -20,17 +20,7 @@ pub fn has_kernels() -> bool {
     std::env::var_os("TEST_KERNELS").is_some()
 }
 
-/// The value of one of the `TEST_*` variables. If it is unset, says so past the harness's capture.
-pub fn needs(variable: &str) -> Option<String> {
-    let value = std::env::var(variable).ok();
-    if value.is_none() && std::env::var_os(CHILD).is_none() {
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        let _ = writeln!(std::io::stderr(), "LEFT OUT: {test} needs {variable}, which `./dev test` sets if it can");
-    }
-    value
-}
-
-/// Gives a program the emulator and these variables, and none of the user's own settings.
+/// Gives a program these variables and the emulator, unless they name a card, and none of the user's own settings.
 pub fn configure<'a>(command: &'a mut Command, environment: Environment) -> &'a mut Command {
     for (name, _) in std::env::vars_os() {
         if ["CZE_", "ZE_", "ZEL_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix))
@@ -40,6 +30,7 @@ pub fn configure<'a>(command: &'a mut Command, environment: Environment) -> &'a 
         }
     }
     match std::env::var_os("TEST_ZE_LOADER") {
+        _ if card::named_in(environment).is_some() => &mut *command,
         Some(loader) => command
             .env("CZE_LOADER", loader)
             .env("ZE_ENABLE_ALT_DRIVERS", emulator::path())
@@ -68,7 +59,7 @@ pub fn try_isolated(environment: Environment, body: impl FnOnce()) -> Option<Str
 
     let test = std::thread::current().name().expect("the harness names a test's thread").to_owned();
     let mut log = tempfile::tempfile().unwrap();
-    let mut command = Command::new(std::env::current_exe().unwrap());
+    let mut command = card::command(&std::env::current_exe().unwrap(), environment);
     command.args([&test, "--exact", "--nocapture"]).env(CHILD, call);
     command.stdout(log.try_clone().unwrap()).stderr(log.try_clone().unwrap());
     let mut child = configure(&mut command, environment).spawn().unwrap();
@@ -83,11 +74,13 @@ pub fn try_isolated(environment: Environment, body: impl FnOnce()) -> Option<Str
     Some(output)
 }
 
-/// Runs `body` in a child. Any report of misuse or of a leak fails the test.
+/// Runs `body` in a child. Any report of misuse, a leak or a page fault fails the test.
 pub fn isolated(environment: Environment, body: impl FnOnce()) {
     if let Some(output) = try_isolated(environment, body) {
         assert!(
-            !output.contains("ze-emulator: MISUSE") && !output.contains("ze-emulator: LEAK"),
+            ["ze-emulator: MISUSE", "ze-emulator: LEAK", "sim-card: FAULT"]
+                .iter()
+                .all(|report| !output.contains(report)),
             "with {environment:?}:\n{output}"
         );
     }

@@ -1,7 +1,7 @@
 //! Commands, as a list records them and as a stream holds them.
 
 use crate::kernels::Launch;
-use crate::machine::Device;
+use crate::state::Engine;
 use crate::transfer::Transfer;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -55,9 +55,16 @@ impl Command {
 pub struct Queued {
     pub id: u64,
     pub command: Command,
-    pub device: &'static Device,
+    pub engine: Engine,
     /// The flags of the awaited events, as of submission.
     pub awaited: Vec<Arc<AtomicBool>>,
     pub signal: Option<Arc<AtomicBool>>,
     pub running: bool,
+}
+
+/// A command's wait for events, as its engine sees it.
+#[derive(Debug)]
+pub struct Gate {
+    pub id: u64,
+    pub awaited: Vec<Arc<AtomicBool>>,
 }

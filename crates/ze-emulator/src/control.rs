@@ -2,8 +2,11 @@
 #![allow(non_snake_case)]
 
 use crate::entry::{GATE, matches};
+use crate::tables::TABLES;
 use crate::{faults, lock, pointers, report, state};
 use std::ffi::c_char;
+
+const OTHER_COUNTS: [&str; 3] = ["injected", "peer-commands", "launches-on-ordinary-memory"];
 
 /// Applies faults written as in `ZE_EMULATOR_FAULTS`. Returns whether all were understood.
 ///
@@ -16,7 +19,7 @@ pub unsafe extern "C" fn zeEmulatorInject(list: *const c_char) -> bool {
 }
 
 /// A figure by name: `reports`, `objects`, `queued`, `host-bytes`, or the sum of the counts whose names match a
-/// pattern such as `zeCommandListAppend*`.
+/// pattern such as `zeCommandListAppend*`. A name that fits nothing is reported as misuse, and gives `u64::MAX`.
 ///
 /// # Safety
 /// `name` is NUL-terminated.
@@ -32,6 +35,15 @@ pub unsafe extern "C" fn zeEmulatorCount(name: *const c_char) -> u64 {
             let pinned = state.allocations.values().filter(|allocation| allocation.device.is_none());
             pinned.map(|allocation| allocation.mapping.bytes.len() as u64).sum()
         }
+        pattern if !can_be_counted(pattern) => {
+            report::complain(format_args!("zeEmulatorCount: {pattern:?} names no function and no figure"));
+            u64::MAX
+        }
         pattern => lock(&GATE).counts.iter().filter(|(name, _)| matches(pattern, name)).map(|(_, count)| count).sum(),
     }
+}
+
+fn can_be_counted(pattern: &str) -> bool {
+    let functions = TABLES.iter().flat_map(|(_, entries)| entries.iter().map(|(_, function, _)| *function));
+    functions.chain(OTHER_COUNTS).any(|name| matches(pattern, name))
 }

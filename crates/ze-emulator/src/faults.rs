@@ -37,12 +37,16 @@ pub enum Loss {
     Loud,
     /// Only `zeDeviceGetStatus` tells.
     Silent,
+    /// That, and appends fail as if memory had run out, as Intel's do on i915.
+    Reset,
 }
 
 #[derive(Debug, Default)]
 pub struct Faults {
     /// Device numbers whose commands do not start.
     pub stalled: Vec<usize>,
+    /// Likewise, for their compute engines alone.
+    pub busy: Vec<usize>,
     /// Survives `clear`.
     pub lost: BTreeMap<usize, Loss>,
     /// Commands left until the device that runs the next one is lost, silently.
@@ -60,6 +64,7 @@ pub struct Faults {
     pub wrong_version: bool,
     pub no_host_memory: bool,
     pub copy_group_first: bool,
+    pub imported_host: bool,
 }
 
 /// Applies a comma-separated list of faults.
@@ -91,6 +96,8 @@ fn apply_one(name: &str, value: &str) -> Option<()> {
             state.faults = Faults { lost: std::mem::take(&mut state.faults.lost), ..Faults::default() };
         }
         "stall" => state.faults.stalled.push(device()?),
+        "busy" => state.faults.busy.push(device()?),
+        "reset" => scheduler::lose_device(&mut state, device()?, Loss::Reset),
         "lose" => scheduler::lose_device(&mut state, device()?, Loss::Loud),
         "lose-silently" => scheduler::lose_device(&mut state, device()?, Loss::Silent),
         "lose-after" => state.faults.lose_after = Some(number(value)?),
@@ -110,6 +117,7 @@ fn apply_one(name: &str, value: &str) -> Option<()> {
         "wrong-version" => state.faults.wrong_version = true,
         "no-host-memory" => state.faults.no_host_memory = true,
         "copy-group-first" => state.faults.copy_group_first = true,
+        "imported-host" => state.faults.imported_host = true,
         _ => return None,
     }
     Some(())

@@ -31,6 +31,13 @@ impl<T: Copy> In<T> {
     }
 }
 
+impl In<c_char> {
+    pub fn text(&self) -> String {
+        // SAFETY: see the module.
+        unsafe { string(self.0) }
+    }
+}
+
 /// Null, or writable during the call.
 #[repr(transparent)]
 pub struct Out<T>(*mut T);

@@ -2,6 +2,7 @@
 
 use level_zero_sys::*;
 
+const BUILD: u32 = 35000;
 const COMPUTE: u32 = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY;
 const COPY: u32 = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY;
 
@@ -23,6 +24,8 @@ pub struct Profile {
     pub groups: &'static [(u32, u32)],
     /// The bytes of a row that one blit gets right.
     pub blit_width: usize,
+    /// Whether region copies on the compute engine reach only the first 4 GiB of an allocation.
+    pub stateful_regions: bool,
     /// An old driver accepts the in-order flag and ignores it.
     pub old_driver: bool,
 }
@@ -41,6 +44,7 @@ pub const ARC_A770: Profile = Profile {
     tick_bits: 32,
     groups: &[(COMPUTE, 1), (COPY, 1)],
     blit_width: 16 << 10,
+    stateful_regions: true,
     old_driver: false,
 };
 
@@ -53,6 +57,7 @@ const ARC_B580: Profile = Profile {
     max_allocation: 11 << 30,
     tick_bits: 64,
     blit_width: usize::MAX,
+    stateful_regions: false,
     ..ARC_A770
 };
 
@@ -67,6 +72,7 @@ const MAX_1550: Profile = Profile {
     ticks_per_second: 1_000_000_000 / 80,
     groups: &[(COMPUTE, 1), (COPY, 1), (COPY, 7)],
     blit_width: usize::MAX,
+    stateful_regions: false,
     ..ARC_A770
 };
 
@@ -91,7 +97,13 @@ impl Profile {
         api_version(1, if self.old_driver { 3 } else { 10 })
     }
 
+    /// Intel's is always 1.3 and the build.
     pub fn driver_version(&self) -> u32 {
-        if self.old_driver { driver_version(1, 3, 24595) } else { driver_version(1, 6, 35000) }
+        driver_version(1, 3, if self.old_driver { 24595 } else { BUILD })
+    }
+
+    /// The version that people quote, which only newer drivers tell.
+    pub fn version_string(&self) -> String {
+        format!("1.{}.{BUILD}", self.api_version() & 0xffff)
     }
 }

@@ -1,10 +1,10 @@
 //! Runs commands on the emulator's own threads, in a seeded random choice among the orders that are allowed.
 
-use crate::command::{Command, Queued, Work};
+use crate::command::{Command, Gate, Queued, Work};
 use crate::entry::{Outcome, misuse};
 use crate::faults::{Loss, PeerFault};
 use crate::machine::{self, Device};
-use crate::state::{self, Guard, State};
+use crate::state::{self, Engine, Guard, State};
 use crate::{report, transfer};
 use level_zero_sys::*;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -52,21 +52,29 @@ pub fn wait_for_stream(state: Guard, stream: usize, device: &Device, timeout_ns:
     wait_until(state, timeout_ns, idle).map(drop)
 }
 
-pub fn submit(state: &mut State, stream: usize, device: &'static Device, command: Command) -> Outcome {
+pub fn submit(state: &mut State, stream: usize, engine: Engine, command: Command) -> Outcome {
     static NEXT_ID: AtomicU64 = AtomicU64::new(0);
     static START: Once = Once::new();
     let seed = machine::get()?.seed;
     START.call_once(|| (0..WORKERS).for_each(|worker| spawn_worker(seed.wrapping_mul(WORKERS).wrapping_add(worker))));
 
+    let device = engine.device;
     state.check_loss(device.number)?;
-    let awaited =
+    if state.faults.lost.get(&device.number) == Some(&Loss::Reset) && is_dead(state, device.number) {
+        return Err(ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY.into());
+    }
+    let awaited: Vec<_> =
         command.waits.iter().map(|&event| Ok(state.events.get(event)?.signalled.clone())).collect::<Outcome<_>>()?;
     let signal = command.signal.map(|event| promise_signal(state, event, device)).transpose()?;
     if state.faults.lost.contains_key(&device.number) {
         return Ok(());
     }
     command.waits.iter().chain(&command.signal).chain(&command.uses).for_each(|&key| state.hold(key));
-    let queued = Queued { id: NEXT_ID.fetch_add(1, Relaxed), command, device, awaited, signal, running: false };
+    let id = NEXT_ID.fetch_add(1, Relaxed);
+    if !awaited.is_empty() {
+        state.gates.entry(engine.hardware_stream()).or_default().push_back(Gate { id, awaited: awaited.clone() });
+    }
+    let queued = Queued { id, command, engine, awaited, signal, running: false };
     state.streams.entry(stream).or_default().push_back(queued);
     WORK.notify_one();
     Ok(())
@@ -93,7 +101,7 @@ pub fn lose_device(state: &mut State, number: usize, loss: Loss) {
     state.faults.lost.insert(number, loss);
     for (handle, stream) in std::mem::take(&mut state.streams) {
         for queued in stream {
-            if queued.device.number != number || queued.running {
+            if queued.engine.device.number != number || queued.running {
                 state.streams.entry(handle).or_default().push_back(queued);
             } else {
                 release(state, &queued.command);
@@ -105,7 +113,7 @@ pub fn lose_device(state: &mut State, number: usize, loss: Loss) {
 /// Whether the device is lost and has stopped. A caller who is told so may destroy all that its commands used.
 pub fn is_dead(state: &State, number: usize) -> bool {
     state.faults.lost.contains_key(&number)
-        && !state.streams.values().flatten().any(|queued| queued.device.number == number)
+        && !state.streams.values().flatten().any(|queued| queued.engine.device.number == number)
 }
 
 fn release(state: &mut State, command: &Command) {
@@ -123,7 +131,7 @@ fn spawn_worker(seed: u64) {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut state = state::get();
         loop {
-            state = match pick(&state, &mut random) {
+            state = match pick(&mut state, &mut random) {
                 Some((stream, index)) => run(state, stream, index, &mut random),
                 None => WORK.wait(state).unwrap_or_else(PoisonError::into_inner),
             };
@@ -135,15 +143,23 @@ fn spawn_worker(seed: u64) {
 }
 
 /// A stream and the index of a command in it that may start now.
-fn pick(state: &State, random: &mut fastrand::Rng) -> Option<(usize, usize)> {
+fn pick(state: &mut State, random: &mut fastrand::Rng) -> Option<(usize, usize)> {
     // Newest first means nothing unless each command ends before the next is picked.
     if state.faults.newest_first && state.streams.values().flatten().any(|queued| queued.running) {
         return None;
     }
+    for gates in state.gates.values_mut() {
+        while gates.front().is_some_and(|gate| gate.awaited.iter().all(|flag| flag.load(Relaxed))) {
+            gates.pop_front();
+        }
+    }
     let (mut chosen, mut candidates) = (None, 0);
     for (&handle, stream) in &state.streams {
         for (index, queued) in stream.iter().enumerate().take(WINDOW) {
-            let held = state.faults.stalled.contains(&queued.device.number)
+            let gate = state.gates.get(&queued.engine.hardware_stream()).and_then(|gates| gates.front());
+            let held = state.faults.stalled.contains(&queued.engine.device.number)
+                || (!queued.engine.blitter && state.faults.busy.contains(&queued.engine.device.number))
+                || gate.is_some_and(|gate| gate.id <= queued.id)
                 || (matches!(queued.command.work, Work::Hang) && state.faults.peer == Some(PeerFault::Hang));
             let in_turn = index == 0 || !queued.command.follows_all;
             if !queued.running && !held && in_turn && queued.awaited.iter().all(|flag| flag.load(Relaxed)) {
@@ -166,7 +182,7 @@ fn pick(state: &State, random: &mut fastrand::Rng) -> Option<(usize, usize)> {
 fn run(mut state: Guard, stream: usize, index: usize, random: &mut fastrand::Rng) -> Guard {
     let queued = &mut state.streams.get_mut(&stream).expect("it was just picked")[index];
     queued.running = true;
-    let (id, device, mut work) = (queued.id, queued.device, std::mem::take(&mut queued.command.work));
+    let (id, device, mut work) = (queued.id, queued.engine.device, std::mem::take(&mut queued.command.work));
     for event in std::mem::take(&mut queued.command.waits) {
         state.release(event);
     }
@@ -228,7 +244,7 @@ fn perform(work: &Work, device: &Device, hold_back: bool) -> Vec<(usize, Vec<u8>
 
 fn finish(state: &mut State, queued: Queued, work: Work, mut times: [u64; 2]) {
     release(state, &queued.command);
-    let device = queued.device;
+    let device = queued.engine.device;
     match work {
         _ if state.faults.lost.contains_key(&device.number) => return,
         Work::LoseDevice => return lose_device(state, device.number, Loss::Silent),

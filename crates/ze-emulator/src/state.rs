@@ -1,6 +1,6 @@
 //! Every live object, behind one lock.
 
-use crate::command::{Command, Queued};
+use crate::command::{Command, Gate, Queued};
 use crate::entry::{Outcome, misuse};
 use crate::faults::{Faults, Loss};
 use crate::kernels::{Kernel, Program};
@@ -24,6 +24,17 @@ pub struct Engine {
     pub device: &'static Device,
     /// Whether it only copies.
     pub blitter: bool,
+    /// The queue group, and the index in it.
+    pub place: [u32; 2],
+}
+
+/// What all lists and queues of one engine share.
+pub type HardwareStream = (ze_device_handle_t, [u32; 2]);
+
+impl Engine {
+    pub fn hardware_stream(&self) -> HardwareStream {
+        (self.device.handle, self.place)
+    }
 }
 
 #[derive(Debug)]
@@ -150,6 +161,8 @@ pub struct State {
     pub freed: VecDeque<Mapping>,
     /// The unfinished commands of each immediate list or queue that has any, by its handle.
     pub streams: BTreeMap<usize, VecDeque<Queued>>,
+    /// The commands that wait for events, in the order of their submission. The first holds back all that came later.
+    pub gates: HashMap<HardwareStream, VecDeque<Gate>>,
     /// How many unfinished commands use each handle or allocation.
     pub uses: HashMap<usize, usize>,
     /// Under `late-host-writes`: device number, address and bytes.

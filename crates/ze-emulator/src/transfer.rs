@@ -52,6 +52,11 @@ pub fn can_access(state: &State, from: &Device, to: &Device) -> Outcome<bool> {
     Ok(from.number == to.number || (machine::get()?.peers && !one_way))
 }
 
+/// What [`can_access`] claims may still be refused.
+pub fn can_import(state: &State, from: &Device, to: &Device) -> Outcome<bool> {
+    Ok(from.number == to.number || (can_access(state, from, to)? && state.faults.peer != Some(PeerFault::Refuse)))
+}
+
 /// Checks that `device` may touch `size` bytes at `address`.
 pub fn target(state: &State, device: &Device, address: usize, size: usize) -> Outcome<Target> {
     let refuse = |complaint: String| Err(misuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, complaint));
@@ -72,13 +77,14 @@ pub fn target(state: &State, device: &Device, address: usize, size: usize) -> Ou
             bytes.len()
         ));
     }
-    let owner = allocation.device.filter(|_| allocation.memory_type == ZE_MEMORY_TYPE_DEVICE);
+    // Shared memory that was given a device belongs to it, and other GPUs import it like its device memory.
+    let owner = allocation.device;
     match owner {
         None if allocation.driver != device.driver => Ok(Target::default()),
         Some(_) if allocation.driver != device.driver => refuse("it names the device memory of another driver".into()),
         Some(owner) if owner.number != device.number => {
             count("peer-commands");
-            if !can_access(state, device, owner)? || state.faults.peer == Some(PeerFault::Refuse) {
+            if !can_import(state, device, owner)? {
                 return Err(ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY.into());
             }
             Ok(Target { base: Some(bytes.start), owner: Some(owner) })
@@ -167,25 +173,27 @@ impl Transfer {
     fn spring_traps(&mut self, engine: Engine, targets: [Target; 2]) {
         let sprung =
             |trap: &str| report::complain(format_args!("a region copy gives wrong bytes on Intel's driver: {trap}"));
-        if !engine.blitter {
-            if self.span(&self.source).max(self.span(&self.dest)) > LOW_32 {
-                sprung("it spans 4 GiB or more, and indices have 32 bits");
-                self.offset_mask = LOW_32;
-            }
-            return;
+        let profile = &engine.device.profile;
+        if !engine.blitter && self.span(&self.source).max(self.span(&self.dest)) > LOW_32 {
+            sprung("it spans 4 GiB or more, and indices have 32 bits");
+            self.offset_mask = LOW_32;
         }
-        if self.width > engine.device.profile.blit_width {
+        if engine.blitter && self.width > profile.blit_width {
             sprung("its rows are wider than one blit");
-            self.width = engine.device.profile.blit_width;
+            self.width = profile.blit_width;
         }
-        for (side, target) in [&mut self.source, &mut self.dest].into_iter().zip(targets) {
-            if side.row_pitch > BLIT_PITCH_MASK && self.rows > 1 {
+        let spans = [self.span(&self.source), self.span(&self.dest)];
+        for ((side, target), span) in [&mut self.source, &mut self.dest].into_iter().zip(targets).zip(spans) {
+            if engine.blitter && side.row_pitch > BLIT_PITCH_MASK && self.rows > 1 {
                 sprung("its pitch exceeds the copy engine's");
                 side.row_pitch &= BLIT_PITCH_MASK;
             }
-            if let Some(base) = target.base.filter(|base| side.address - base > LOW_32) {
+            let Some(base) = target.base.filter(|_| engine.blitter || profile.stateful_regions) else { continue };
+            if side.address - base > LOW_32 {
                 sprung("it starts 4 GiB or more into its allocation");
                 side.address = base + ((side.address - base) & LOW_32);
+            } else if !engine.blitter && span <= LOW_32 && side.address - base + span - 1 > LOW_32 {
+                sprung("it ends past the first 4 GiB of its allocation");
             }
         }
     }

@@ -54,10 +54,12 @@ pub enum Sequel {
     Wait(Wait),
 }
 
+type Condition = dyn Fn(&Machine) -> Answer<bool>;
+
 pub struct Wait {
     /// Negative for no limit.
     nanoseconds: i64,
-    is_over: Box<dyn Fn(&Machine) -> Answer<bool>>,
+    is_over: Box<Condition>,
 }
 
 impl Wait {

@@ -49,7 +49,7 @@ fn append(
             Ok(())
         }
         &mut ListMode::Immediate { synchronous } => {
-            scheduler::submit(&mut state, list.0, engine.device, command)?;
+            scheduler::submit(&mut state, list.0, engine, command)?;
             if synchronous { scheduler::wait_for_stream(state, list.0, engine.device, u64::MAX) } else { Ok(()) }
         }
     }
@@ -242,14 +242,11 @@ pub extern "C" fn zeCommandListAppendLaunchKernel(
             }
             let launch = state.kernels.get(kernel.0)?.launch(groups.get()?)?;
             // A kernel may be given pointers that it never follows, so only those into live allocations are checked.
-            let unmapped = |address| {
-                let owner = state.allocation_at(address).and_then(|allocation| allocation.device);
-                state.faults.peer == Some(PeerFault::Refuse)
-                    && owner.is_some_and(|owner| owner.number != engine.device.number)
-            };
-            // Like Intel's driver, it does not tell a kernel's caller that a peer's memory cannot be mapped.
-            if launch.pointers().any(unmapped) {
-                return Ok(Command::default());
+            for owner in launch.pointers().filter_map(|address| state.allocation_at(address)?.device) {
+                // Like Intel's driver, it does not tell the caller that a peer's memory cannot be mapped.
+                if owner.driver == engine.device.driver && !transfer::can_import(state, engine.device, owner)? {
+                    return Ok(Command::of(Work::LoseDevice, Vec::new()));
+                }
             }
             let find = |address| match state.allocation_at(address) {
                 Some(_) => transfer::target(state, engine.device, address, 1),

@@ -5,7 +5,7 @@ use crate::machine;
 use crate::pointers::{In, Out, name};
 use crate::state::{self, Context};
 use level_zero_sys::*;
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
 
 /// Those without which DPC++ cannot launch with offsets, link modules or use its second adapter.
 const EXTENSIONS: [&str; 3] =
@@ -80,11 +80,26 @@ pub extern "C" fn zeDriverGetExtensionProperties(
 #[unsafe(no_mangle)]
 pub extern "C" fn zeDriverGetExtensionFunctionAddress(
     driver: ze_driver_handle_t,
-    _name: In<c_char>,
-    _function: Out<*mut c_void>,
+    name: In<c_char>,
+    function: Out<*const ()>,
 ) -> ze_result_t {
     enter("zeDriverGetExtensionFunctionAddress", || {
-        machine::driver(driver).and(Err(ZE_RESULT_ERROR_INVALID_ARGUMENT.into()))
+        machine::driver(driver)?;
+        if name.text() != "zeIntelGetDriverVersionString" || machine::get()?.profile.old_driver {
+            return Err(ZE_RESULT_ERROR_INVALID_ARGUMENT.into());
+        }
+        function.set(version_string as *const ())
+    })
+}
+
+/// Like Intel's, it writes no terminator.
+extern "C" fn version_string(_driver: ze_driver_handle_t, text: Out<u8>, size: Out<usize>) -> ze_result_t {
+    enter("zeIntelGetDriverVersionString", || {
+        let version = machine::get()?.profile.version_string();
+        match size.get()? {
+            0 => size.set(version.len()),
+            room => text.set_all(&version.as_bytes()[..room.min(version.len())]),
+        }
     })
 }
 

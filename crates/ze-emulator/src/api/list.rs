@@ -19,9 +19,11 @@ fn engine(
 ) -> Outcome<Engine> {
     let device = state.device_in(context, device)?;
     match queue_groups(state, device).get(ordinal as usize) {
-        Some(&(flags, queues)) if index < queues => {
-            Ok(Engine { device, blitter: flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE == 0 })
-        }
+        Some(&(flags, queues)) if index < queues => Ok(Engine {
+            device,
+            blitter: flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE == 0,
+            place: [ordinal, index],
+        }),
         _ => Err(misuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, format!("there is no queue {index} in group {ordinal}"))),
     }
 }
@@ -157,7 +159,7 @@ pub extern "C" fn zeCommandQueueExecuteCommandLists(
         }
         for mut command in batch {
             command.uses.push(queue.0);
-            scheduler::submit(&mut state, queue.0, engine.device, command)?;
+            scheduler::submit(&mut state, queue.0, engine, command)?;
         }
         if synchronous { scheduler::wait_for_stream(state, queue.0, engine.device, u64::MAX) } else { Ok(()) }
     })

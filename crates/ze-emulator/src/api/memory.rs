@@ -4,7 +4,7 @@ use crate::entry::{Outcome, enter, misuse};
 use crate::mapping::{Mapping, PAGE};
 use crate::pointers::{In, Out, extension};
 use crate::state::{self, Allocation, Guard, State};
-use crate::{report, scheduler};
+use crate::{report, scheduler, transfer};
 use level_zero_sys::*;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -161,10 +161,14 @@ pub extern "C" fn zeMemGetAllocProperties(
 ) -> ze_result_t {
     enter("zeMemGetAllocProperties", || {
         let mut state = state::get();
+        let imported = state.faults.imported_host;
         let found = find(&mut state, context, address)?;
         device.set_optional(found.and_then(|found| found.device).map(|device| device.handle).unwrap_or_default())?;
         properties.update(|properties| {
-            properties.r#type = found.map_or(ZE_MEMORY_TYPE_UNKNOWN, |found| found.memory_type);
+            properties.r#type = match found.map_or(ZE_MEMORY_TYPE_UNKNOWN, |found| found.memory_type) {
+                ZE_MEMORY_TYPE_HOST if imported => ZE_MEMORY_TYPE_HOST_IMPORTED,
+                memory_type => memory_type,
+            };
             (properties.id, properties.pageSize) = (found.map_or(0, |found| found.id), PAGE as u64);
         })
     })
@@ -178,7 +182,8 @@ pub extern "C" fn zeMemGetAddressRange(
     size: Out<usize>,
 ) -> ze_result_t {
     enter("zeMemGetAddressRange", || {
-        let bytes = find(&mut state::get(), context, address)?.ok_or(ZE_RESULT_ERROR_UNKNOWN)?.mapping.bytes.clone();
+        let bytes =
+            find(&mut state::get(), context, address)?.ok_or(ZE_RESULT_ERROR_ADDRESS_NOT_FOUND)?.mapping.bytes.clone();
         base.set_optional(bytes.start).and(size.set_optional(bytes.len()))
     })
 }
@@ -187,10 +192,18 @@ pub extern "C" fn zeMemGetAddressRange(
 pub extern "C" fn zeContextMakeMemoryResident(
     context: ze_context_handle_t,
     device: ze_device_handle_t,
-    _address: usize,
+    address: usize,
     _size: usize,
 ) -> ze_result_t {
-    enter("zeContextMakeMemoryResident", || state::get().device_in(context, device).map(drop))
+    enter("zeContextMakeMemoryResident", || {
+        let mut state = state::get();
+        let device = state.device_in(context, device)?;
+        match find(&mut state, context, address)?.map(|allocation| allocation.device) {
+            Some(None) => Ok(()),
+            Some(Some(owner)) if transfer::can_import(&state, device, owner)? => Ok(()),
+            _ => Err(ZE_RESULT_ERROR_INVALID_ARGUMENT.into()),
+        }
+    })
 }
 
 #[unsafe(no_mangle)]
