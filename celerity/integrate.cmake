@@ -90,7 +90,7 @@ function(add_backend)
   insert_before(printer_header "sycl_backend_type>" "case " "\t\t\tcase celerity::detail::${value}: return \"Level Zero\";")
   insert_before(enumerator_source "#include" "#include" "${if_enabled}\n#include \"sycl_level_zero_backend.h\"\n#endif")
   insert_before(enumerator_source "::compatible_backends" "return backends" "${if_enabled}
-\tif(device.get_backend() == sycl::backend::ext_oneapi_level_zero) { backends.push_back(${value}); }
+\tif(level_zero_backend_accepts(device)) { backends.push_back(${value}); }
 #endif")
   insert_before(enumerator_source "::available_backends" "return backends" "${if_enabled}
 \tbackends.push_back(${value});

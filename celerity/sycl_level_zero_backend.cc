@@ -9,6 +9,7 @@
 
 #include <celerity_ze_sycl.hpp>
 
+#include <atomic>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -96,23 +97,67 @@ class copy_event final : public async_event_impl {
 	bool m_profiling;
 };
 
+/// What a lane's SYCL queue has been given and not yet been seen to finish.
+struct queue_load {
+	std::atomic<size_t> commands = 0;
+	std::atomic<size_t> kernels = 0;
+};
+
+/// One command of a SYCL queue. The submission thread begins it, and the executor sees it end.
+class queue_command {
+  public:
+	void begin(std::shared_ptr<queue_load> load, const bool is_kernel) {
+		m_load = std::move(load);
+		m_kernels = is_kernel ? 1 : 0;
+		++m_load->commands;
+		m_load->kernels += m_kernels;
+	}
+
+	void end() {
+		if(m_ended.exchange(true)) { return; }
+		--m_load->commands;
+		m_load->kernels -= m_kernels;
+	}
+
+	[[nodiscard]] bool has_ended() const { return m_ended; }
+
+  private:
+	std::shared_ptr<queue_load> m_load;
+	size_t m_kernels = 0;
+	std::atomic<bool> m_ended = false;
+};
+
+class queue_event final : public async_event_impl {
+  public:
+	queue_event(async_event event, std::shared_ptr<queue_command> command)
+	    : m_event(std::move(event)), m_command(std::move(command)) {}
+
+	bool is_complete() override {
+		const bool complete = m_event.is_complete();
+		if(complete) { m_command->end(); }
+		return complete;
+	}
+
+	std::optional<std::chrono::nanoseconds> get_native_execution_time() override {
+		return m_event.get_native_execution_time();
+	}
+
+  private:
+	async_event m_event;
+	std::shared_ptr<queue_command> m_command;
+};
+
 /// What the submission threads use. Their jobs share it, since the base class joins them only after we are gone.
-class copy_engine {
+///
+/// Only a device's own submission thread may copy or order on its lanes.
+class copier {
   public:
 	/// Celerity's queues are all in their platform's default context, as these are.
-	copy_engine(const std::vector<sycl::device>& devices, const bool profiling)
+	copier(const std::vector<sycl::device>& devices, const bool profiling)
 	    : m_context_holders(devices.begin(), devices.end()), m_backend(cze::adopt(m_context_holders, profiling)),
-	      m_devices(devices.size()) {}
+	      m_devices(devices.size()), m_profiling(profiling) {}
 
 	[[nodiscard]] const cze::backend& backend() const { return m_backend; }
-
-	/// Only the device's own submission thread may call this and the next.
-	cze::sycl_lane& lane(const device_id device, const size_t index, const sycl::queue& queue) {
-		auto& lanes = m_devices[device].lanes;
-		if(index >= lanes.size()) { lanes.resize(index + 1); }
-		if(!lanes[index].has_value()) { lanes[index].emplace(m_backend, queue); }
-		return *lanes[index];
-	}
 
 	const std::vector<cze_box>& boxes(const device_id device, const region<3>& region) {
 		auto& boxes = m_devices[device].boxes;
@@ -123,9 +168,47 @@ class copy_engine {
 		return boxes;
 	}
 
+	async_event copy(const device_id device, const size_t index, const sycl::queue& queue, cze_copy request) {
+		auto& own = lane(device, index);
+		if(!own.bridge.has_value()) { own.bridge.emplace(m_backend, queue); }
+		// The copy must follow its own lane's kernels anyway.
+		for(const auto& other : m_devices[device].lanes) {
+			if(&other != &own && other.load->kernels > 0) { request.flags |= CZE_COPY_COMPUTE_BUSY; }
+		}
+		if(own.is_ahead && own.load->commands > 0) {
+			if(auto event = own.bridge->hand_over(request)) {
+				const auto command = std::make_shared<queue_command>();
+				command->begin(own.load, false);
+				auto plain = make_async_event<sycl_backend_detail::sycl_event>(std::move(*event), m_profiling);
+				return make_async_event<queue_event>(std::move(plain), command);
+			}
+			own.bridge->wait_for_queue();
+		}
+		auto event = own.bridge->enqueue(request);
+		own.is_ahead = false;
+		return make_async_event<copy_event>(std::move(event), m_profiling);
+	}
+
+	void order_kernel(const device_id device, const size_t index, sycl::handler& handler,
+	    const std::shared_ptr<queue_command>& kernel) {
+		auto& own = lane(device, index);
+		kernel->begin(own.load, true);
+		own.is_ahead = true;
+		if(own.bridge.has_value()) {
+			own.bridge->make_wait(handler, [kernel] { return kernel->has_ended(); });
+		}
+	}
+
   private:
+	struct lane_state {
+		std::optional<cze::sycl_lane> bridge;
+		std::shared_ptr<queue_load> load = std::make_shared<queue_load>();
+		/// Whether the queue has work that our copies do not follow yet.
+		bool is_ahead = false;
+	};
+
 	struct device_state {
-		std::deque<std::optional<cze::sycl_lane>> lanes;
+		std::deque<lane_state> lanes;
 		std::vector<cze_box> boxes;
 	};
 
@@ -133,7 +216,26 @@ class copy_engine {
 	std::vector<sycl::queue> m_context_holders;
 	cze::backend m_backend;
 	std::deque<device_state> m_devices;
+	bool m_profiling;
+
+	lane_state& lane(const device_id device, const size_t index) {
+		auto& lanes = m_devices[device].lanes;
+		if(index >= lanes.size()) { lanes.resize(index + 1); }
+		return lanes[index];
+	}
 };
+
+uint32_t choice() {
+	return or_panic([] { return cze::detail::ask<uint32_t>(cze_backend_choice); });
+}
+
+/// Ends the program under CZE_BACKEND=require.
+void report_failed_start(const cze::error& error) {
+	if(choice() == CZE_CHOICE_REQUIRE) {
+		utils::panic("Level Zero backend: it cannot start, and CZE_BACKEND=require: {}", error.what());
+	}
+	CELERITY_WARN("The Level Zero backend cannot start, so the generic backend is used: {}", error.what());
+}
 
 } // namespace
 } // namespace celerity::detail::level_zero_backend_detail
@@ -141,20 +243,23 @@ class copy_engine {
 namespace celerity::detail {
 namespace {
 
+using level_zero_backend_detail::choice;
 using level_zero_backend_detail::convert;
-using level_zero_backend_detail::copy_engine;
-using level_zero_backend_detail::copy_event;
+using level_zero_backend_detail::copier;
 using level_zero_backend_detail::or_panic;
+using level_zero_backend_detail::queue_command;
+using level_zero_backend_detail::queue_event;
+using level_zero_backend_detail::report_failed_start;
 
 class sycl_level_zero_backend final : public sycl_backend {
   public:
 	sycl_level_zero_backend(
-	    const std::vector<sycl::device>& devices, const configuration& config, std::shared_ptr<copy_engine> engine)
-	    : sycl_backend(devices, config), m_engine(std::move(engine)), m_last_work(devices.size()) {
+	    const std::vector<sycl::device>& devices, const configuration& config, std::shared_ptr<copier> copier)
+	    : sycl_backend(devices, config), m_copier(std::move(copier)) {
 		auto& system = get_system_info();
 		for(uint32_t a = 0; a < devices.size(); ++a) {
 			for(uint32_t b = 0; b < devices.size(); ++b) {
-				if(!m_engine->backend().are_peers(a, b)) { continue; }
+				if(!m_copier->backend().are_peers(a, b)) { continue; }
 				system.memories[system.devices[a].native_memory].copy_peers.set(system.devices[b].native_memory);
 			}
 		}
@@ -163,17 +268,12 @@ class sycl_level_zero_backend final : public sycl_backend {
 	async_event enqueue_device_copy(const device_id device, const size_t lane, const void* const source,
 	    void* const dest, const region_layout& source_layout, const region_layout& dest_layout,
 	    const region<3>& copy_region, const size_t elem_size) override {
-		const bool after_kernel = record(device, lane, work::copy) == work::kernel;
-		const bool profiling = is_profiling_enabled();
-		return enqueue_device_work(device, lane, [=, engine = m_engine](sycl::queue& queue) {
+		return enqueue_device_work(device, lane, [=, copier = m_copier](sycl::queue& queue) {
 			CELERITY_DETAIL_TRACY_ZONE_SCOPED_V("level_zero::copy", generic_green, "cze_lane_copy");
 			return or_panic([&] {
-				auto& bridge = engine->lane(device, lane, queue);
-				if(after_kernel) { bridge.wait_for_queue(); }
-				const auto& boxes = engine->boxes(device, copy_region);
-				const auto request =
-				    cze::request(source, convert(source_layout), dest, convert(dest_layout), boxes, elem_size);
-				return make_async_event<copy_event>(bridge.enqueue(request), profiling);
+				const auto& boxes = copier->boxes(device, copy_region);
+				return copier->copy(device, lane, queue,
+				    cze::request(source, convert(source_layout), dest, convert(dest_layout), boxes, elem_size));
 			});
 		});
 	}
@@ -181,52 +281,62 @@ class sycl_level_zero_backend final : public sycl_backend {
 	async_event enqueue_device_kernel(const device_id device, const size_t lane, const device_kernel_launcher& launcher,
 	    std::vector<closure_hydrator::accessor_info> accessors, const box<3>& execution_range,
 	    const std::vector<void*>& reductions) override {
-		if(record(device, lane, work::kernel) == work::copy) {
-			// The device's submissions run in order, so nobody needs to wait for this one.
-			(void)enqueue_device_work(device, lane, [=, engine = m_engine](sycl::queue& queue) {
-				CELERITY_DETAIL_TRACY_ZONE_SCOPED_V("level_zero::order", generic_green, "make_queue_wait");
-				or_panic([&] { engine->lane(device, lane, queue).make_queue_wait(); });
-				return make_complete_event();
-			});
-		}
-		return sycl_backend::enqueue_device_kernel(
-		    device, lane, launcher, std::move(accessors), execution_range, reductions);
+		const auto kernel = std::make_shared<queue_command>();
+		const auto ordered = [=, copier = m_copier](sycl::handler& handler, const auto&... arguments) {
+			or_panic([&] { copier->order_kernel(device, lane, handler, kernel); });
+			launcher(handler, arguments...);
+		};
+		return make_async_event<queue_event>(
+		    sycl_backend::enqueue_device_kernel(
+		        device, lane, ordered, std::move(accessors), execution_range, reductions),
+		    kernel);
 	}
 
 	void check_async_errors() override {
 		// Ours first: it names a lost device, where SYCL would at best report the symptom.
-		or_panic([this] { m_engine->backend().check_errors(); });
+		or_panic([this] { m_copier->backend().check_errors(); });
 		sycl_backend::check_async_errors();
 	}
 
   private:
-	enum class work { none, kernel, copy };
-
-	std::shared_ptr<copy_engine> m_engine;
-	/// By device and lane. Only where kernels and copies alternate must the two sides exchange events.
-	std::vector<std::vector<work>> m_last_work;
-
-	/// Returns the kind of the lane's previous work.
-	work record(const device_id device, const size_t lane, const work kind) {
-		auto& lanes = m_last_work[device];
-		if(lane >= lanes.size()) { lanes.resize(lane + 1, work::none); }
-		return std::exchange(lanes[lane], kind);
-	}
+	std::shared_ptr<copier> m_copier;
 };
 
 } // namespace
 
+bool level_zero_backend_accepts(const sycl::device& device) {
+	if(choice() == CZE_CHOICE_OFF) { return false; }
+	if(device.get_backend() != sycl::backend::ext_oneapi_level_zero) {
+		if(choice() == CZE_CHOICE_REQUIRE) {
+			utils::panic("Level Zero backend: CZE_BACKEND=require, but {} is not a Level Zero device; try "
+			             "ONEAPI_DEVICE_SELECTOR=level_zero:gpu",
+			    device.get_info<sycl::info::device::name>());
+		}
+		return false;
+	}
+	// Listing the GPUs touches none of them, and meets nearly all that can keep the library from starting.
+	static const bool starts = [] {
+		try {
+			cze::check(cze_backend_try_start());
+			return true;
+		} catch(const cze::error& error) {
+			report_failed_start(error);
+			return false;
+		}
+	}();
+	return starts;
+}
+
 std::unique_ptr<backend> make_sycl_level_zero_backend(
     const std::vector<sycl::device>& devices, const sycl_backend::configuration& config) {
-	std::shared_ptr<copy_engine> engine;
+	std::shared_ptr<copier> ours;
 	try {
 		CELERITY_DETAIL_TRACY_ZONE_SCOPED("level_zero::init", sycl_init);
-		engine = std::make_shared<copy_engine>(devices, config.profiling);
-	} catch(const cze::error& error) {
-		CELERITY_WARN("The Level Zero backend cannot start, so the generic backend is used: {}", error.what());
-		return std::make_unique<sycl_generic_backend>(devices, config);
-	}
-	return std::make_unique<sycl_level_zero_backend>(devices, config, std::move(engine));
+		if(choice() != CZE_CHOICE_OFF) { ours = std::make_shared<copier>(devices, config.profiling); }
+	} catch(const cze::error& error) { report_failed_start(error); }
+	CELERITY_DEBUG("Copies go through {}.", ours ? "celerity-ze" : "the generic backend");
+	if(!ours) { return std::make_unique<sycl_generic_backend>(devices, config); }
+	return std::make_unique<sycl_level_zero_backend>(devices, config, std::move(ours));
 }
 
 } // namespace celerity::detail

@@ -2,7 +2,8 @@
 // Made by cbindgen from src/ffi. To change it, edit the Rust and run `./dev header`.
 //
 // Errors   A function that can fail returns a cze_status, and cze_last_error() has the message. A failed call leaves
-//          its outputs as they were. No function aborts, throws or writes to standard output.
+//          its outputs as they were. No function throws or writes to standard output. Memory whose size
+//          depends on a request fails with CZE_ERROR_OUT_OF_MEMORY; only a heap with no room for a few kilobytes aborts.
 // Pointers A NULL handle or output is an error; destroying NULL does nothing. Any other pointer must be valid.
 // Structs  Zero a struct that has a struct_size, then set that to its sizeof. Zeroed fields mean "default".
 // Handles  They may be destroyed in any order, with copies pending, and from atexit.
@@ -18,11 +19,24 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// The values of `CZE_BACKEND`: use this backend if it starts.
+#define CZE_CHOICE_AUTO 0
+
+// Do not start it.
+#define CZE_CHOICE_OFF 1
+
+// End the program if it does not start.
+#define CZE_CHOICE_REQUIRE 2
+
 // The memory holds the box `allocation`, row-major. Each copied box sits at its coordinates.
 #define CZE_LAYOUT_STRIDED 0
 
 // The boxes lie densely, in the order given, from `offset_bytes` on.
 #define CZE_LAYOUT_LINEARIZED 1
+
+// For `cze_copy.flags`: the device has a kernel to run that this copy need not follow, so the copy engine would start it
+// sooner. It changes the speed, and never the result.
+#define CZE_COPY_COMPUTE_BUSY 1
 
 // A log level: something failed.
 #define CZE_LOG_ERROR 1
@@ -78,13 +92,19 @@
 // A box was too large for one region copy, so it was split.
 #define CZE_FALLBACK_DRIVER_LIMIT 3
 
+// The index of `cze_counters.engines`.
+#define CZE_ENGINE_COMPUTE 0
+
+// Likewise.
+#define CZE_ENGINE_COPY 1
+
 // A set of GPUs.
 typedef struct cze_backend cze_backend;
 
 // Tells when a request is done.
 typedef struct cze_event cze_event;
 
-// Copies on one lane run in order; different lanes overlap.
+// Copies on one lane run in order. Those of different lanes overlap if they run on different engines.
 typedef struct cze_lane cze_lane;
 
 // `CZE_OK`, or one of the `CZE_ERROR_*` codes. The numbers never change; later versions may add more.
@@ -135,7 +155,7 @@ typedef struct cze_layout {
 typedef struct cze_copy {
   // `sizeof(cze_copy)`.
   size_t struct_size;
-  // Device, pinned or ordinary host memory. Ordinary memory is copied row by row.
+  // Device, pinned or ordinary host memory. Ordinary memory in many runs is packed by the CPU.
   const void *source;
   // How the source holds the boxes.
   struct cze_layout source_layout;
@@ -158,7 +178,19 @@ typedef struct cze_copy {
   void *const *native_wait_events;
   // Their number.
   size_t native_wait_event_count;
+  // 0, or `CZE_COPY_COMPUTE_BUSY`. Unknown bits are refused.
+  uint64_t flags;
 } cze_copy;
+
+// One contiguous run.
+typedef struct cze_run {
+  // Its first byte in the source.
+  const void *source;
+  // Its first byte in the destination.
+  void *dest;
+  // Its length.
+  size_t bytes;
+} cze_run;
 
 // Receives one message, which is valid during the call. It may run on any thread that calls the library, on several
 // at once, and must neither throw nor call the library.
@@ -218,6 +250,22 @@ typedef struct cze_counters {
   uint64_t runs;
   // The most events that the lanes' pools have held at once.
   uint64_t peak_events;
+  // Requests, by `CZE_ENGINE_*`. Those that `cze_lane_offer` handed back count for neither.
+  uint64_t engines[2];
+  // Requests that two peers packed and unpacked.
+  uint64_t relayed;
+  // Requests that the CPU packed or unpacked.
+  uint64_t staged;
+  // Requests that `cze_lane_offer` handed back.
+  uint64_t handed_back;
+  // Requests by size: under 16 bytes, under 256, and so on by sixteen; the last has the rest.
+  uint64_t sizes[8];
+  // The time spent in submitting. Like the next, it is measured only under `CZE_STATS` or `CZE_TRACE`.
+  uint64_t submit_ns;
+  // The time from each submission until the request was seen to end, summed.
+  uint64_t pending_ns;
+  // The requests' device times, summed, if the backend profiles.
+  uint64_t device_ns;
 } cze_counters;
 
 // Success.
@@ -278,8 +326,14 @@ typedef struct cze_counters {
 extern "C" {
 #endif // __cplusplus
 
-// Opens the Level Zero loader, reads the `CZE_*` variables, builds the copy kernel and checks it and the peer links.
-// A NULL `config` takes every GPU, with the defaults.
+// Reads `CZE_BACKEND`, for a program that has another backend too. It starts nothing.
+cze_status cze_backend_choice(uint32_t *out);
+
+// Fails as `cze_backend_create` would for a bad setting or a missing loader, driver or GPU. It touches no device.
+cze_status cze_backend_try_start(void);
+
+// Opens the Level Zero loader and reads the `CZE_*` variables. A NULL `config` takes every GPU, with the defaults.
+// Adopted devices have their copy kernel and peer links checked now, and others when they are first used.
 cze_status cze_backend_create(const struct cze_config *config, struct cze_backend **out);
 
 // Gives up the handle. Lanes and events stay usable. Memory that was not freed is freed with the last lane.
@@ -310,9 +364,11 @@ cze_status cze_alloc_host(const struct cze_backend *backend, size_t size, size_t
 // Frees what this backend allocated, which no pending copy may use. NULL is ignored, and any other pointer refused.
 cze_status cze_free(const struct cze_backend *backend, void *memory);
 
-// Whether the copy is done and its bytes are visible. Once true, always true. It never waits. A copy on a lost device
-// gives `CZE_ERROR_DEVICE_LOST`, and so does one that waits for such a copy.
-cze_status cze_event_query(const struct cze_event *event, bool *complete);
+// Whether the copy is done and its bytes are visible. It never waits. True and an error are both final. A copy on a lost
+// device gives `CZE_ERROR_DEVICE_LOST`, and so does one that waits for such a copy. Nobody can tell whether an engine of
+// a lost device still runs, so keep such a copy's memory until the backend is destroyed.
+cze_status cze_event_query(const struct cze_event *event,
+                           bool *complete);
 
 // Waits until the copy is done. `UINT64_MAX` sets no limit. The message of `CZE_ERROR_TIMEOUT` names the copy.
 cze_status cze_event_wait(const struct cze_event *event, uint64_t timeout_ns);
@@ -331,7 +387,7 @@ cze_status cze_event_retain(const struct cze_event *event, struct cze_event **ou
 // Gives up the handle. This is legal while the copy is pending, and never waits.
 void cze_event_release(struct cze_event *event);
 
-// Opens a lane on a device.
+// Opens a lane on a device. A device's first lane or allocation checks its kernel, and its links to the others in use.
 cze_status cze_lane_create(const struct cze_backend *backend, uint32_t device, struct cze_lane **out);
 
 // Opens a lane in the caller's `ze_context_handle_t`, so that it can exchange events with that context's queues. The
@@ -344,9 +400,19 @@ cze_status cze_lane_create_in_context(const struct cze_backend *backend,
 // Submits a copy, and returns without waiting for it. It keeps no pointer into the request, but the memory to be copied
 // must stay valid until the copy is done. `out` may be NULL if no event is wanted.
 //
+// With ordinary host memory the call can block: the CPU packs many runs once the copy's turn has come, and the driver
+// may copy a small run itself.
+//
 // A refused request writes nothing. If the driver fails half-way, part of the destination may be written; the call then
 // waits up to `CZE_TIMEOUT_MS` for the accepted commands to end, and its message says so if they did not.
 cze_status cze_lane_copy(struct cze_lane *lane, const struct cze_copy *copy, struct cze_event **out);
+
+// For a caller whose own in-order queue, such as SYCL's, has work that the copy must follow. If that queue would copy it
+// at no greater cost, and so save an exchange of events, this counts the request and gives its run: copy that yourself.
+// Otherwise `out->bytes` is 0, nothing has happened, and the request is for `cze_lane_copy`.
+cze_status cze_lane_offer(struct cze_lane *lane,
+                          const struct cze_copy *copy,
+                          struct cze_run *out);
 
 // Waits for the lane's copies for as long as each takes less than `CZE_TIMEOUT_MS`, then gives up the handle. Its
 // events stay usable. If a copy takes longer, this logs a warning and returns with it pending: to free memory

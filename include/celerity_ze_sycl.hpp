@@ -8,7 +8,9 @@
 #include "celerity_ze.hpp"
 
 #include <chrono>
+#include <cstring>
 #include <deque>
+#include <functional>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -55,13 +57,15 @@ inline backend adopt(const std::vector<sycl::queue>& queues, const bool profilin
 
 /// A lane that runs in order with a queue's kernels. One thread at a time may use it and submit to the queue.
 ///
-/// copy() is all that most programs need. A caller who knows where kernels and copies alternate can use its three steps
-/// instead, and pay for the first and the last only there.
+/// copy() is all that most programs need, and costs a mark on the queue before and after. A caller who knows where
+/// kernels and copies alternate can order them with no command at all: by wait_for() and enqueue() for a copy, and by
+/// submit() for a kernel.
 class sycl_lane {
   public:
 	sycl_lane(const backend& backend, sycl::queue queue)
-	    : m_queue(std::move(queue)), m_lane(std::make_unique<lane>(open(backend, m_queue))),
-	      m_held(std::make_unique<held>(m_queue)) {}
+	    : m_queue(std::move(queue)), m_backend(backend), m_device(find_device(backend, m_queue)),
+	      m_lane(std::make_unique<lane>(backend, m_device, detail::native_device_of(m_queue).context)),
+	      m_held(std::make_unique<held>()) {}
 
 	sycl_lane(const sycl_lane&) = delete;
 	sycl_lane(sycl_lane&&) = default;
@@ -87,17 +91,28 @@ class sycl_lane {
 
 	/// Kernel, then copy: the next copy, and so every later one, waits for all that the queue holds now.
 	void wait_for_queue() {
-		m_awaited = mark();
-		// Behind a host task, the mark stays in DPC++'s scheduler and has no native event to wait for.
-		if(!m_awaited->get_wait_list().empty()) {
-			m_awaited->wait();
-			m_awaited.reset();
-		}
+		if(!m_queue.ext_oneapi_empty()) { wait_for(mark()); }
+	}
+
+	/// The same with no mark, given the event of the queue's last command, which must not be a host task.
+	void wait_for(sycl::event last) {
+		// Behind a host task, a command stays in DPC++'s scheduler and has no native event to wait for.
+		if(!last.get_wait_list().empty()) { last.wait(); }
+		m_awaited = std::move(last);
+	}
+
+	/// For a copy that must follow unfinished work of the queue. Where the queue would send the very command that we
+	/// would, this leaves it to the queue and gives its event. Otherwise it does nothing.
+	std::optional<sycl::event> hand_over(const cze_copy& request) {
+		const auto run = detail::ask<cze_run>(cze_lane_offer, m_lane->get(), &request);
+		if(run.bytes == 0) { return std::nullopt; }
+		return m_queue.memcpy(run.dest, run.source, run.bytes);
 	}
 
 	/// Submits a copy that is ordered against the queue only as far as the other two steps say.
 	event enqueue(cze_copy request) {
 		release_finished();
+		if(m_awaited.has_value() && detail::is_complete(*m_awaited)) { m_awaited.reset(); }
 		if(m_awaited.has_value()) {
 			m_native_waits.assign(
 			    request.native_wait_events, request.native_wait_events + request.native_wait_event_count);
@@ -109,10 +124,9 @@ class sycl_lane {
 		cze_event* handle = nullptr;
 		const auto status = cze_lane_copy(m_lane->get(), &request, &handle);
 		event done(handle);
-		// A copy that was refused waits for nothing, but one that failed half-way may.
-		const bool refused = status == CZE_ERROR_INVALID_ARGUMENT || status == CZE_ERROR_INVALID_REQUEST ||
-		                     status == CZE_ERROR_NO_PEER_ACCESS || status == CZE_ERROR_LIMIT;
-		if(m_awaited.has_value() && !refused) { m_held->kernels.push_back({*m_awaited, {}}); }
+		// A copy that failed waits for nothing, unless its message says that its commands may still run.
+		const bool may_wait = status == CZE_OK || std::strstr(cze_last_error(), "may still run") != nullptr;
+		if(m_awaited.has_value() && may_wait) { m_held->kernels.push_back({*m_awaited, {}}); }
 		check(status);
 		for(auto kernel = m_held->kernels.rbegin(); kernel != m_held->kernels.rend() && !kernel->waiter; ++kernel) {
 			kernel->waiter = done;
@@ -124,14 +138,33 @@ class sycl_lane {
 
 	/// Copy, then kernel: all that the queue gets from now on waits for the copies so far.
 	void make_queue_wait() {
-		release_finished();
-		if(m_last_copy && !m_last_copy.is_complete()) {
-			const auto wrapper = sycl::make_event<detail::level_zero>(
-			    {static_cast<ze_event_handle_t>(m_last_copy.native()), sycl::ext::oneapi::level_zero::ownership::keep},
-			    m_queue.get_context());
-			m_held->copies.push_back({m_last_copy, wrapper, mark(wrapper)});
+		if(const auto copies = wrap_copies()) { m_held->copies.back().has_passed = completion_of(mark(*copies)); }
+	}
+
+	/// The same with no mark: submits a command group that runs after the copies so far.
+	template <typename CommandGroup>
+	sycl::event submit(const CommandGroup& group) {
+		const auto previous = m_last_copy;
+		const auto copies = wrap_copies();
+		try {
+			const auto event = m_queue.submit([&](sycl::handler& handler) {
+				if(copies.has_value()) { handler.depends_on(*copies); }
+				group(handler);
+			});
+			if(copies.has_value()) { m_held->copies.back().has_passed = completion_of(event); }
+			return event;
+		} catch(...) {
+			m_last_copy = previous;
+			throw;
 		}
-		m_last_copy = {};
+	}
+
+	/// Likewise, within a command group that someone else submits. `has_passed` must tell when that has finished.
+	void make_wait(sycl::handler& handler, std::function<bool()> has_passed) {
+		if(const auto copies = wrap_copies()) {
+			m_held->copies.back().has_passed = std::move(has_passed);
+			handler.depends_on(*copies);
+		}
 	}
 
   private:
@@ -145,40 +178,35 @@ class sycl_lane {
 	struct awaited_copy {
 		event copy;
 		sycl::event wrapper;
-		sycl::event waiter;
-	};
-
-	struct free_in {
-		sycl::context context;
-		void operator()(char* const memory) const { sycl::free(memory, context); }
+		/// Empty if nothing came to wait for it.
+		std::function<bool()> has_passed;
 	};
 
 	struct held {
-		explicit held(const sycl::queue& queue) : scratch(sycl::malloc_device<char>(1, queue), {queue.get_context()}) {
-			if(scratch == nullptr) {
-				throw error(CZE_ERROR_OUT_OF_MEMORY, "SYCL cannot allocate one byte on the device");
-			}
-		}
-
-		std::unique_ptr<char, free_in> scratch;
+		/// What marks write. It is ours and not SYCL's, which would make it resident on every GPU of the queue's
+		/// context; that fails where a board claims peer access and then refuses it.
+		memory<char> scratch;
+		std::optional<sycl::event> last_mark;
 		std::deque<awaited_kernel> kernels;
 		std::deque<awaited_copy> copies;
 	};
 
 	sycl::queue m_queue;
+	backend m_backend;
+	uint32_t m_device;
 	std::unique_ptr<lane> m_lane;
 	std::unique_ptr<held> m_held;
 	std::optional<sycl::event> m_awaited;
 	std::vector<void*> m_native_waits;
 	event m_last_copy;
 
-	static lane open(const backend& backend, const sycl::queue& queue) {
+	static uint32_t find_device(const backend& backend, const sycl::queue& queue) {
 		const auto native = detail::native_device_of(queue);
 		if(!queue.is_in_order()) {
 			throw error(CZE_ERROR_INVALID_ARGUMENT, "the SYCL queue must have sycl::property::queue::in_order");
 		}
 		for(uint32_t device = 0; device < backend.device_count(); ++device) {
-			if(backend.native_device(device).device == native.device) { return {backend, device, native.context}; }
+			if(backend.native_device(device).device == native.device) { return device; }
 		}
 		throw error(CZE_ERROR_INVALID_ARGUMENT, "the SYCL queue's device is not one of the backend's");
 	}
@@ -188,7 +216,26 @@ class sycl_lane {
 	/// its completion is released once too often, which ends in a hang.
 	template <typename... Events>
 	sycl::event mark(const Events&... after) {
-		return m_queue.memset(m_held->scratch.get(), 0, 1, after...);
+		if(!m_held->scratch) { m_held->scratch = m_backend.alloc_device<char>(m_device, 1); }
+		return m_held->last_mark.emplace(m_queue.memset(m_held->scratch.get(), 0, 1, after...));
+	}
+
+	static std::function<bool()> completion_of(const sycl::event& event) {
+		return [event] { return detail::is_complete(event); };
+	}
+
+	/// The last copy as a SYCL event, unless it is done or the queue waits for it already.
+	std::optional<sycl::event> wrap_copies() {
+		release_finished();
+		std::optional<sycl::event> wrapper;
+		if(m_last_copy && !m_last_copy.is_complete()) {
+			wrapper = sycl::make_event<detail::level_zero>(
+			    {static_cast<ze_event_handle_t>(m_last_copy.native()), sycl::ext::oneapi::level_zero::ownership::keep},
+			    m_queue.get_context());
+			m_held->copies.push_back({m_last_copy, *wrapper, {}});
+		}
+		m_last_copy = {};
+		return wrapper;
 	}
 
 	void release_finished() {
@@ -197,7 +244,7 @@ class sycl_lane {
 		while(!kernels.empty() && kernels.front().waiter && kernels.front().waiter.is_complete()) {
 			kernels.pop_front();
 		}
-		while(!copies.empty() && detail::is_complete(copies.front().waiter)) {
+		while(!copies.empty() && (!copies.front().has_passed || copies.front().has_passed())) {
 			copies.pop_front();
 		}
 	}
@@ -206,13 +253,14 @@ class sycl_lane {
 	bool drain() noexcept {
 		const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
 		try {
-			for(release_finished(); !m_held->kernels.empty() || !m_held->copies.empty(); release_finished()) {
-				const bool hopeless = m_held->copies.empty() && !m_held->kernels.front().waiter;
-				if(hopeless || std::chrono::steady_clock::now() > deadline) { return false; }
-				std::this_thread::sleep_for(std::chrono::microseconds(100));
+			for(;; std::this_thread::sleep_for(std::chrono::microseconds(100))) {
+				release_finished();
+				auto& kernels = m_held->kernels;
+				const bool failed_copy_may_wait = !kernels.empty() && !kernels.front().waiter;
+				const bool marking = m_held->last_mark.has_value() && !detail::is_complete(*m_held->last_mark);
+				if(kernels.empty() && m_held->copies.empty() && !marking) { return true; }
+				if(failed_copy_may_wait || std::chrono::steady_clock::now() > deadline) { return false; }
 			}
-			// A mark that no copy has waited for may still be writing its byte.
-			return !m_awaited.has_value() || detail::is_complete(*m_awaited);
 		} catch(const std::exception&) { return false; }
 	}
 };

@@ -24,41 +24,22 @@
 //! Messages go through the [`log`] crate, to whichever logger the program installs.
 #![deny(clippy::print_stdout)]
 
-mod backend;
-mod clock;
-mod counters;
-mod device;
-mod discovery;
-mod error;
-mod event;
+mod api;
+mod base;
+mod exec;
 pub mod ffi;
 mod kernel;
-mod lane;
-mod memory;
-mod modules;
-mod peers;
 pub mod plan;
-mod relay;
-mod route;
-mod settings;
-mod stream;
-mod trial;
+mod queue;
+mod startup;
 mod ze;
 
-pub use backend::{Backend, Config, NativeDevice, loader_version};
-pub use counters::{Counters, Direction, Fallback};
-pub use device::DeviceInfo;
-pub use error::{Error, ErrorKind, Result};
-pub use event::{Event, MAX_EVENTS, PendingRequest, Summary};
-pub use lane::{Lane, MAX_LANES, MAX_WAITS, RawCopy};
+pub use api::{Backend, Buffer, Config, Flags, Lane, MAX_LANES, MAX_WAITS, NativeDevice, RawCopy, Run, loader_version};
+pub use base::counters::Counters;
+pub use base::error::{Error, ErrorKind, Result};
+pub use base::settings::{BackendChoice, PeerPolicy, Settings, Tuning};
+pub use base::words::{Direction, Engine, Fallback, Summary, Way};
 pub use level_zero_sys::{ze_context_handle_t, ze_device_handle_t, ze_event_handle_t};
-pub use memory::Buffer;
 pub use plan::{Box3, Layout, MAX_BOXES, Request, Strategy};
-pub use settings::{Engine, PeerPolicy, Settings};
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// A panic has been reported once, at the boundary. Cleaning up after it must not panic again.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use queue::{DeviceInfo, Event, MAX_EVENTS, PendingRequest};
+pub use startup::{Finding, open_loader, tuning};

@@ -4,7 +4,7 @@ use loom::cell::UnsafeCell;
 use loom::sync::atomic;
 use loom::thread;
 
-#[path = "../src/event/pool.rs"]
+#[path = "../src/queue/pool.rs"]
 mod pool;
 
 /// Stands for a native event. loom fails the test if a reset is not ordered after every earlier use.
@@ -27,7 +27,7 @@ impl Native {
 
 fn pool_of(size: usize) -> pool::Pool<Native> {
     let mut pool = pool::Pool::new();
-    pool.grow((0..size).map(|_| Native(UnsafeCell::new(0))).collect());
+    pool.grow((0..size).map(|_| Native(UnsafeCell::new(0))).collect()).unwrap();
     pool
 }
 

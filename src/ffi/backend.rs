@@ -37,8 +37,32 @@ pub struct cze_config {
     pub event_pool_size: u32,
 }
 
-/// Opens the Level Zero loader, reads the `CZE_*` variables, builds the copy kernel and checks it and the peer links.
-/// A NULL `config` takes every GPU, with the defaults.
+/// The values of `CZE_BACKEND`: use this backend if it starts.
+pub const CZE_CHOICE_AUTO: u32 = 0;
+/// Do not start it.
+pub const CZE_CHOICE_OFF: u32 = 1;
+/// End the program if it does not start.
+pub const CZE_CHOICE_REQUIRE: u32 = 2;
+
+/// Reads `CZE_BACKEND`, for a program that has another backend too. It starts nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_backend_choice(out: *mut u32) -> cze_status {
+    guard(|| {
+        let (settings, _) = Settings::parse(std::env::vars_os().filter(|(name, _)| name == "CZE_BACKEND"))?;
+        // SAFETY: the ABI's contract.
+        unsafe { output(out) }?.write(settings.backend as u32);
+        Ok(())
+    })
+}
+
+/// Fails as `cze_backend_create` would for a bad setting or a missing loader, driver or GPU. It touches no device.
+#[unsafe(no_mangle)]
+pub extern "C" fn cze_backend_try_start() -> cze_status {
+    guard(|| crate::startup::all_gpus(&Settings::parse(std::env::vars_os())?.0, &mut Vec::new()).map(drop))
+}
+
+/// Opens the Level Zero loader and reads the `CZE_*` variables. A NULL `config` takes every GPU, with the defaults.
+/// Adopted devices have their copy kernel and peer links checked now, and others when they are first used.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cze_backend_create(config: *const cze_config, out: *mut *mut cze_backend) -> cze_status {
     guard(|| {

@@ -1,7 +1,7 @@
 //! The panic boundary, and the conversions from C's pointers.
 
 use super::status::{CZE_OK, cze_status, report, write_text};
-use crate::error::refuse_in_forked_child;
+use crate::base::error::refuse_in_forked_child;
 use crate::{Error, ErrorKind, Result};
 use std::ffi::c_char;
 use std::mem::MaybeUninit;

@@ -31,8 +31,9 @@ unsafe fn ask<T>(event: *const cze_event, out: *mut T, question: impl FnOnce(&Ev
     })
 }
 
-/// Whether the copy is done and its bytes are visible. Once true, always true. It never waits. A copy on a lost device
-/// gives `CZE_ERROR_DEVICE_LOST`, and so does one that waits for such a copy.
+/// Whether the copy is done and its bytes are visible. It never waits. True and an error are both final. A copy on a lost
+/// device gives `CZE_ERROR_DEVICE_LOST`, and so does one that waits for such a copy. Nobody can tell whether an engine of
+/// a lost device still runs, so keep such a copy's memory until the backend is destroyed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cze_event_query(event: *const cze_event, complete: *mut bool) -> cze_status {
     // SAFETY: the ABI's contract.

@@ -2,11 +2,11 @@
 
 use super::boundary::{answer, array, borrow, destroy, guard, read_sized};
 use super::{cze_backend, cze_event, cze_status, event};
-use crate::{Box3, Error, ErrorKind, Lane, Layout, MAX_BOXES, MAX_WAITS, RawCopy, Request, Result};
+use crate::{Box3, Error, ErrorKind, Flags, Lane, Layout, MAX_BOXES, MAX_WAITS, RawCopy, Request, Result, Run};
 use std::ffi::c_void;
 use std::mem::offset_of;
 
-/// Copies on one lane run in order; different lanes overlap.
+/// Copies on one lane run in order. Those of different lanes overlap if they run on different engines.
 pub struct cze_lane(Lane);
 
 /// A half-open box, in elements. Dimension 2 is the fastest.
@@ -44,7 +44,7 @@ pub struct cze_layout {
 pub struct cze_copy {
     /// `sizeof(cze_copy)`.
     pub struct_size: usize,
-    /// Device, pinned or ordinary host memory. Ordinary memory is copied row by row.
+    /// Device, pinned or ordinary host memory. Ordinary memory in many runs is packed by the CPU.
     pub source: *const c_void,
     /// How the source holds the boxes.
     pub source_layout: cze_layout,
@@ -67,6 +67,26 @@ pub struct cze_copy {
     pub native_wait_events: *const *mut c_void,
     /// Their number.
     pub native_wait_event_count: usize,
+    /// 0, or `CZE_COPY_COMPUTE_BUSY`. Unknown bits are refused.
+    pub flags: u64,
+}
+
+/// For `cze_copy.flags`: the device has a kernel to run that this copy need not follow, so the copy engine would start it
+/// sooner. It changes the speed, and never the result.
+pub const CZE_COPY_COMPUTE_BUSY: u64 = 1;
+
+const _: () = assert!(CZE_COPY_COMPUTE_BUSY == Flags::COMPUTE_BUSY.0);
+
+/// One contiguous run.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct cze_run {
+    /// Its first byte in the source.
+    pub source: *const c_void,
+    /// Its first byte in the destination.
+    pub dest: *mut c_void,
+    /// Its length.
+    pub bytes: usize,
 }
 
 impl cze_layout {
@@ -84,7 +104,35 @@ impl cze_layout {
     }
 }
 
-/// Opens a lane on a device.
+/// # Safety
+/// `copy` is null, or valid for `'a` with all that it points to.
+unsafe fn read_copy<'a>(copy: *const cze_copy) -> Result<(RawCopy<'a>, Flags)> {
+    let kind = ErrorKind::InvalidRequest;
+    // SAFETY: the caller's promise. Any bytes make a valid `cze_copy`. `Box3` is laid out as `cze_box`, and
+    // `ze_event_handle_t` as a pointer.
+    unsafe {
+        let copy = read_sized(copy, "cze_copy", offset_of!(cze_copy, wait_events))?;
+        if copy.flags & !CZE_COPY_COMPUTE_BUSY != 0 {
+            let message = format!(
+                "the flags {:#x} have a bit that this version of the library lacks; zero the struct, or update the library",
+                copy.flags
+            );
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        let request = Request {
+            source_layout: copy.source_layout.convert("source")?,
+            dest_layout: copy.dest_layout.convert("destination")?,
+            boxes: array(copy.boxes.cast::<Box3>(), copy.box_count, MAX_BOXES, "boxes", kind)?,
+            element_size: copy.element_size as u64,
+        };
+        let after = event::borrow_all(array(copy.wait_events, copy.wait_event_count, MAX_WAITS, "wait_events", kind)?)?;
+        let after_native =
+            array(copy.native_wait_events.cast(), copy.native_wait_event_count, MAX_WAITS, "native_wait_events", kind)?;
+        Ok((RawCopy { source: copy.source, dest: copy.dest, request, after, after_native }, Flags(copy.flags)))
+    }
+}
+
+/// Opens a lane on a device. A device's first lane or allocation checks its kernel, and its links to the others in use.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cze_lane_create(
     backend: *const cze_backend,
@@ -116,6 +164,9 @@ pub unsafe extern "C" fn cze_lane_create_in_context(
 /// Submits a copy, and returns without waiting for it. It keeps no pointer into the request, but the memory to be copied
 /// must stay valid until the copy is done. `out` may be NULL if no event is wanted.
 ///
+/// With ordinary host memory the call can block: the CPU packs many runs once the copy's turn has come, and the driver
+/// may copy a small run itself.
+///
 /// A refused request writes nothing. If the driver fails half-way, part of the destination may be written; the call then
 /// waits up to `CZE_TIMEOUT_MS` for the accepted commands to end, and its message says so if they did not.
 #[unsafe(no_mangle)]
@@ -125,35 +176,35 @@ pub unsafe extern "C" fn cze_lane_copy(
     out: *mut *mut cze_event,
 ) -> cze_status {
     guard(|| {
-        let kind = ErrorKind::InvalidRequest;
-        // SAFETY: the ABI's contract, and this function's. Any bytes make a valid `cze_copy`. `Box3` is laid out as
-        // `cze_box`, and `ze_event_handle_t` as a pointer.
+        // SAFETY: the ABI's contract, and this function's.
         unsafe {
-            let lane = borrow(lane, "lane")?;
-            let copy = read_sized(copy, "cze_copy", offset_of!(cze_copy, wait_events))?;
-            let request = Request {
-                source_layout: copy.source_layout.convert("source")?,
-                dest_layout: copy.dest_layout.convert("destination")?,
-                boxes: array(copy.boxes.cast::<Box3>(), copy.box_count, MAX_BOXES, "boxes", kind)?,
-                element_size: copy.element_size as u64,
-            };
-            let after =
-                event::borrow_all(array(copy.wait_events, copy.wait_event_count, MAX_WAITS, "wait_events", kind)?)?;
-            let after_native = array(
-                copy.native_wait_events.cast(),
-                copy.native_wait_event_count,
-                MAX_WAITS,
-                "native_wait_events",
-                kind,
-            )?;
-            let event =
-                lane.0.copy_raw(&RawCopy { source: copy.source, dest: copy.dest, request, after, after_native })?;
+            let (lane, (copy, flags)) = (borrow(lane, "lane")?, read_copy(copy)?);
+            let event = lane.0.copy_raw_with(&copy, flags)?;
             if !out.is_null() {
                 out.write(event.into_raw().cast());
             }
         }
         Ok(())
     })
+}
+
+/// For a caller whose own in-order queue, such as SYCL's, has work that the copy must follow. If that queue would copy it
+/// at no greater cost, and so save an exchange of events, this counts the request and gives its run: copy that yourself.
+/// Otherwise `out->bytes` is 0, nothing has happened, and the request is for `cze_lane_copy`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_lane_offer(lane: *mut cze_lane, copy: *const cze_copy, out: *mut cze_run) -> cze_status {
+    let nothing = cze_run { source: std::ptr::null(), dest: std::ptr::null_mut(), bytes: 0 };
+    // SAFETY: the ABI's contract.
+    unsafe {
+        answer(lane, "lane", out, |lane| {
+            let (copy, flags) = read_copy(copy)?;
+            Ok(lane.0.offer(&copy, flags)?.map_or(nothing, |Run { source, dest, bytes }| cze_run {
+                source,
+                dest,
+                bytes,
+            }))
+        })
+    }
 }
 
 /// Waits for the lane's copies for as long as each takes less than `CZE_TIMEOUT_MS`, then gives up the handle. Its

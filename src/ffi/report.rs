@@ -74,6 +74,11 @@ pub const CZE_FALLBACK_NO_TABLE_MEMORY: u32 = 2;
 /// A box was too large for one region copy, so it was split.
 pub const CZE_FALLBACK_DRIVER_LIMIT: u32 = 3;
 
+/// The index of `cze_counters.engines`.
+pub const CZE_ENGINE_COMPUTE: u32 = 0;
+/// Likewise.
+pub const CZE_ENGINE_COPY: u32 = 1;
+
 /// What a backend has done so far. Only accepted requests count, and the start-up checks do not.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
@@ -92,6 +97,22 @@ pub struct cze_counters {
     pub runs: u64,
     /// The most events that the lanes' pools have held at once.
     pub peak_events: u64,
+    /// Requests, by `CZE_ENGINE_*`. Those that `cze_lane_offer` handed back count for neither.
+    pub engines: [u64; 2],
+    /// Requests that two peers packed and unpacked.
+    pub relayed: u64,
+    /// Requests that the CPU packed or unpacked.
+    pub staged: u64,
+    /// Requests that `cze_lane_offer` handed back.
+    pub handed_back: u64,
+    /// Requests by size: under 16 bytes, under 256, and so on by sixteen; the last has the rest.
+    pub sizes: [u64; 8],
+    /// The time spent in submitting. Like the next, it is measured only under `CZE_STATS` or `CZE_TRACE`.
+    pub submit_ns: u64,
+    /// The time from each submission until the request was seen to end, summed.
+    pub pending_ns: u64,
+    /// The requests' device times, summed, if the backend profiles.
+    pub device_ns: u64,
 }
 
 /// Fills in a device's facts.
@@ -136,10 +157,24 @@ pub unsafe extern "C" fn cze_backend_device_info(
 pub unsafe extern "C" fn cze_backend_counters(backend: *const cze_backend, out: *mut cze_counters) -> cze_status {
     guard(|| {
         // SAFETY: the ABI's contract.
-        let crate::Counters { requests, bytes, fallbacks, commands, runs, peak_events } =
-            unsafe { borrow(backend, "backend") }?.0.counters();
-        let struct_size = size_of::<cze_counters>();
-        let counters = cze_counters { struct_size, requests, bytes, fallbacks, commands, runs, peak_events };
+        let all = unsafe { borrow(backend, "backend") }?.0.counters();
+        let counters = cze_counters {
+            struct_size: size_of::<cze_counters>(),
+            requests: all.requests,
+            bytes: all.bytes,
+            fallbacks: all.fallbacks,
+            commands: all.commands,
+            runs: all.runs,
+            peak_events: all.peak_events,
+            engines: all.engines,
+            relayed: all.relayed,
+            staged: all.staged,
+            handed_back: all.handed_back,
+            sizes: all.sizes,
+            submit_ns: all.submit_ns,
+            pending_ns: all.pending_ns,
+            device_ns: all.device_ns,
+        };
         // SAFETY: the ABI's contract.
         unsafe { write_sized(out, "cze_counters", &counters) }
     })

@@ -61,19 +61,78 @@ static inline place advance(place p, const place step, const entry e) {
 		*(__global unit*)(dest + at.bytes[1]) = *(const __global unit*)(source + at.bytes[0]);                         \
 	}
 
-static inline void copy_block(const __global uchar* restrict source, __global uchar* restrict dest, const entry e) {
+// Bytes `shift` to `shift + 3` of two words.
+static inline uint straddle(const uint low, const uint high, const uint shift) {
+	return low >> (8 * shift) | (high << 1) << (31 - 8 * shift);
+}
+
+// Stores those bytes of a word that lie in [first, last), counted like `at` from the start of its chunk.
+static inline void store_part(__global uchar* chunk, const uint at, const uint word, const uint first, const uint last) {
+	if(first <= at && at + 4 <= last) {
+		*(__global uint*)(chunk + at) = word;
+		return;
+	}
+#pragma unroll
+	for(uint byte = 0; byte < 4; ++byte) {
+		if(first <= at + byte && at + byte < last) chunk[at + byte] = (uchar)(word >> (8 * byte));
+	}
+}
+
+// Fills one aligned 16 bytes of a destination row from the one or two aligned 16 that hold them in the source. It loads
+// only those that hold a byte of the row, so it never enters a page that the row does not.
+static inline void copy_realigned(const __global uchar* from, __global uchar* to, const ulong x, const ulong width) {
+	const uint skew = (uint)(ulong)to & 15;
+	if(16 * x >= width + skew) return;
+	const ulong left = width + skew - 16 * x;
+	const uint first = x == 0 ? skew : 0, last = left < 16 ? (uint)left : 16;
+	const uint shift = ((uint)(ulong)from - skew) & 15;
+	const __global uint4* aligned = (const __global uint4*)(from - skew - shift);
+	const uint4 low = aligned[shift + first < 16 ? 0 : 1], high = aligned[shift + last > 16 ? 1 : 0];
+
+	const bool by_two = shift & 8, by_one = shift & 4;
+	const uint a = by_two ? low.z : low.x, b = by_two ? low.w : low.y, c = by_two ? high.x : low.z;
+	const uint d = by_two ? high.y : low.w, e = by_two ? high.z : high.x, f = by_two ? high.w : high.y;
+	uint4 chunk;
+	chunk.x = straddle(by_one ? b : a, by_one ? c : b, shift & 3);
+	chunk.y = straddle(by_one ? c : b, by_one ? d : c, shift & 3);
+	chunk.z = straddle(by_one ? d : c, by_one ? e : d, shift & 3);
+	chunk.w = straddle(by_one ? e : d, by_one ? f : e, shift & 3);
+	if(last - first == 16) {
+		*(__global uint4*)(to - skew) = chunk;
+	} else {
+		store_part(to - skew, 0, chunk.x, first, last);
+		store_part(to - skew, 4, chunk.y, first, last);
+		store_part(to - skew, 8, chunk.z, first, last);
+		store_part(to - skew, 12, chunk.w, first, last);
+	}
+}
+
+static inline void copy_block(const __global uchar* restrict source, __global uchar* restrict dest, entry e) {
 	source += e.offset[0];
 	dest += e.offset[1];
+	// Below these widths the ragged ends of a row cost more than its middle saves.
+	const ulong width = e.extent[0] << e.unit_shift;
+	const bool is_realigned = e.unit_shift < 3 && width >= (e.unit_shift == 2 ? 128 : 32);
+	if(is_realigned) {
+		e.extent[0] = (width + 30) / 16;
+		e.unit_shift = 4;
+	}
 	const uint items = (uint)get_local_size(0);
 	const place step = place_of(e.groups * items, e);
 	place at = place_of(((uint)get_group_id(0) - e.first_group) * items + (uint)get_local_id(0), e);
 
-	if(e.unit_shift == 4) {
+	if(is_realigned) {
+		for(; at.z < e.extent[2]; at = advance(at, step, e)) {
+			copy_realigned(source + at.bytes[0], dest + at.bytes[1], at.x, width);
+		}
+	} else if(e.unit_shift == 4) {
 		COPY_AS(uint4)
 	} else if(e.unit_shift == 3) {
 		COPY_AS(ulong)
 	} else if(e.unit_shift == 2) {
 		COPY_AS(uint)
+	} else if(e.unit_shift == 1) {
+		COPY_AS(ushort)
 	} else {
 		COPY_AS(uchar)
 	}

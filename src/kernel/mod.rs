@@ -2,20 +2,27 @@
 
 mod tables;
 
-use crate::device::Device;
-use crate::event::Pending;
-use crate::plan::{Launch, Plan};
-use crate::{Error, Result, ze};
+pub(crate) use tables::{Table, Tables};
+
+use crate::base::error::{Error, Result};
+use crate::plan::{INLINE_ENTRIES, Launch, Plan};
+use crate::queue::Device;
+use crate::ze;
 use std::ffi::c_void;
 use std::sync::Arc;
-use tables::Tables;
 
 /// Made from `copy.cl` by `./dev kernel`.
 const SPIRV: &[u8] = include_bytes!("copy.spv");
 
-pub(crate) fn build_module(device: &Device, context: &Arc<ze::Context>) -> Result<Arc<ze::Module>> {
+/// From a like device's machine code if that is given, and else by compiling.
+pub(crate) fn build_module(
+    device: &Device,
+    context: &Arc<ze::Context>,
+    binary: Option<&[u8]>,
+) -> Result<Arc<ze::Module>> {
+    let code = binary.map_or(ze::Code::Spirv(SPIRV), ze::Code::Binary);
     // Without the option, Intel's compiler may address buffers with 32 bits.
-    ze::Module::build(context, device.gpu.raw, SPIRV, c"-ze-opt-greater-than-4GB-buffer-required").map_err(
+    ze::Module::build(context, device.gpu.raw, code, c"-ze-opt-greater-than-4GB-buffer-required").map_err(
         |(failure, log)| {
             let error = device.blame(failure);
             if log.trim().is_empty() { error } else { Error::new(error.kind(), format!("{error}: {}", log.trim())) }
@@ -28,7 +35,6 @@ pub(crate) fn build_module(device: &Device, context: &Arc<ze::Context>) -> Resul
 pub(crate) struct CopyKernel {
     inline: Variant,
     table: Variant,
-    tables: Tables,
 }
 
 #[derive(Debug)]
@@ -47,42 +53,41 @@ impl Variant {
 }
 
 impl CopyKernel {
-    pub fn new(module: &Arc<ze::Module>, context: &Arc<ze::Context>) -> ze::Result<Self> {
-        let (inline, table) = (Variant::new(module, c"copy_inline")?, Variant::new(module, c"copy_table")?);
-        Ok(Self { inline, table, tables: Tables::new(context.clone()) })
+    pub fn new(module: &Arc<ze::Module>) -> ze::Result<Self> {
+        Ok(Self { inline: Variant::new(module, c"copy_inline")?, table: Variant::new(module, c"copy_table")? })
     }
 
-    /// Sets the arguments for the request with this `number` on `lane`. Returns the kernel and its number of
-    /// work-groups, or `None` if there is no memory for the table.
+    /// The entries that a launch of this plan needs in a table: none, if they fit its arguments.
+    pub fn table_size(plan: &Plan, in_any_case: bool) -> usize {
+        if in_any_case || plan.shape().blocks > INLINE_ENTRIES as u64 {
+            Launch::new(plan, [0; 2], 0).table_capacity()
+        } else {
+            0
+        }
+    }
+
+    /// Sets the arguments, and returns the kernel with its number of work-groups. The table has [`Self::table_size`].
     pub fn prepare(
         &mut self,
         plan: &Plan,
         [source, dest]: [*const c_void; 2],
-        lane: &Pending,
-        number: u64,
-    ) -> Result<Option<(&ze::Kernel, u32)>> {
-        let blame = |failure| lane.device.blame(failure);
-        let bases = [source as u64, dest as u64];
-        let (kernel, groups) = if let Some((table, groups)) = Launch::new(plan, bases, self.inline.group_shift).inline()
-        {
-            self.inline.kernel.set_argument(2, &table).map_err(blame)?;
+        table: Table,
+    ) -> ze::Result<(&ze::Kernel, u32)> {
+        let launch = |variant: &Variant| Launch::new(plan, [source as u64, dest as u64], variant.group_shift);
+        let (kernel, groups) = if table.is_empty() {
+            let (entries, groups) = launch(&self.inline).inline().expect("`table_size` said that they fit");
+            self.inline.kernel.set_argument(2, &entries)?;
             (&mut self.inline.kernel, groups)
         } else {
-            let launch = Launch::new(plan, bases, self.table.group_shift);
-            let Some(memory) = self.tables.take(launch.table_capacity(), lane, number)? else { return Ok(None) };
+            let launch = launch(&self.table);
             let (entries, shift) = launch.table();
-            let mut count = 0;
-            entries.for_each(|entry| {
-                memory[count].write(entry);
-                count += 1;
-            });
-            self.table.kernel.set_argument(2, &memory.as_ptr()).map_err(blame)?;
-            self.table.kernel.set_argument(3, &shift).map_err(blame)?;
-            (&mut self.table.kernel, (count as u32) << shift)
+            self.table.kernel.set_argument(2, &table.address())?;
+            self.table.kernel.set_argument(3, &shift)?;
+            (&mut self.table.kernel, table.fill(entries) << shift)
         };
         // The driver finds the allocations by these pointers, so they must lie inside them.
-        kernel.set_argument(0, &source.wrapping_byte_add(plan.source_span().start as usize)).map_err(blame)?;
-        kernel.set_argument(1, &dest.wrapping_byte_add(plan.dest_span().start as usize)).map_err(blame)?;
-        Ok(Some((kernel, groups)))
+        kernel.set_argument(0, &source.wrapping_byte_add(plan.source_span().start as usize))?;
+        kernel.set_argument(1, &dest.wrapping_byte_add(plan.dest_span().start as usize))?;
+        Ok((kernel, groups))
     }
 }

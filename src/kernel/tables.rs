@@ -1,68 +1,109 @@
-//! Pinned memory for box tables, reused once the launch that reads it is done.
+//! Pinned memory for box tables, reused once the launches that read it are done.
 //!
 //! The kernel reads its table from the host. Uploading it would cost a second command, and one that Intel's driver may
 //! turn into a blocking CPU copy.
 
-use crate::event::Pending;
+use crate::base::error::{ErrorKind, Result};
 use crate::plan::Entry;
-use crate::{ErrorKind, Result, ze};
+use crate::queue::Timeline;
+use crate::ze;
 use std::collections::VecDeque;
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-/// The most pinned memory that one lane's tables take. Beyond it, requests go by native calls.
+/// The most pinned memory that one lane's tables take, those of its relays included.
 const MAX_BYTES: usize = 256 << 20;
 
-/// Sizes are powers of two from this one on.
-const SMALLEST: usize = 4096;
+const SMALLEST_BLOCK: usize = 16 << 10;
+
+/// Room for one request's entries, which no launch reads yet.
+#[derive(Debug, Default)]
+pub(crate) struct Table {
+    address: usize,
+    entries: usize,
+}
+
+impl Table {
+    pub fn is_empty(&self) -> bool {
+        self.entries == 0
+    }
+
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    /// Takes room for so many entries off its front.
+    pub fn split(&mut self, entries: usize) -> Self {
+        let front = Self { address: self.address, entries };
+        self.entries = self.entries.checked_sub(entries).expect("room was taken for every step");
+        self.address += entries * size_of::<Entry>();
+        front
+    }
+
+    /// Returns the number of entries.
+    pub(super) fn fill(self, entries: impl Iterator<Item = Entry>) -> u32 {
+        entries.fold(0, |count, entry| {
+            assert!((count as usize) < self.entries);
+            // SAFETY: it lies within the room, which is aligned host memory that `Tables` keeps and nothing else uses.
+            unsafe { (self.address as *mut Entry).add(count as usize).write(entry) };
+            count + 1
+        })
+    }
+}
 
 #[derive(Debug)]
-pub(super) struct Tables {
+struct Block {
+    memory: ze::Allocation,
+    used: usize,
+    /// The number of the last request with a table in it.
+    user: u64,
+}
+
+/// Requests end in order, so tables are laid one after another, in blocks that come round again.
+#[derive(Debug)]
+pub(crate) struct Tables {
     context: Arc<ze::Context>,
-    /// For each size, the tables and the number of the request that last used them, oldest first.
-    by_size: [VecDeque<(u64, ze::Allocation)>; (MAX_BYTES / SMALLEST).ilog2() as usize + 1],
+    blocks: VecDeque<Block>,
     bytes: usize,
 }
 
 impl Tables {
     pub fn new(context: Arc<ze::Context>) -> Self {
-        Self { context, by_size: Default::default(), bytes: 0 }
+        Self { context, blocks: VecDeque::new(), bytes: 0 }
     }
 
-    /// Room for `entries`, which stays reserved until the request with this `number` on `lane` is done.
-    pub fn take(&mut self, entries: usize, lane: &Pending, number: u64) -> Result<Option<&mut [MaybeUninit<Entry>]>> {
-        let size = (entries * size_of::<Entry>()).next_power_of_two().max(SMALLEST);
-        let class = (size / SMALLEST).ilog2() as usize;
-        let Some(tables) = self.by_size.get_mut(class) else { return Ok(None) };
-        // A table that already bears this number belongs to a request that failed before it was submitted.
-        let is_free = |(user, _): &(u64, ze::Allocation)| *user < lane.retired() || *user == number;
-        if !tables.front().is_some_and(is_free) {
-            lane.retire()?;
+    /// Room that stays reserved until the lane's request with this `number` has ended, or `None` if there is no memory.
+    pub fn take(&mut self, entries: usize, lane: &Timeline, number: u64) -> Result<Option<Table>> {
+        let size = entries * size_of::<Entry>();
+        if size == 0 {
+            return Ok(Some(Table::default()));
         }
-        let reused = tables.front().is_some_and(is_free).then(|| tables.pop_front()).flatten();
-        // An earlier burst of another size must not keep the budget for good.
-        for (class, tables) in self.by_size.iter_mut().enumerate() {
-            while reused.is_none() && self.bytes + size > MAX_BYTES && tables.front().is_some_and(is_free) {
-                tables.pop_front();
-                self.bytes -= SMALLEST << class;
+        self.blocks.back_mut().filter(|last| last.user < lane.ended()).into_iter().for_each(|last| last.used = 0);
+        if self.blocks.back().is_none_or(|last| last.used + size > last.memory.size()) {
+            let Some(memory) = self.next_block(size, lane)? else { return Ok(None) };
+            self.blocks.push_back(Block { memory, used: 0, user: number });
+        }
+        Ok(self.blocks.back_mut().map(|last| {
+            let address = last.memory.pointer() as usize + last.used;
+            (last.used, last.user) = (last.used + size, number);
+            Table { address, entries }
+        }))
+    }
+
+    fn next_block(&mut self, size: usize, lane: &Timeline) -> Result<Option<ze::Allocation>> {
+        lane.advance()?;
+        while self.blocks.front().is_some_and(|oldest| oldest.user < lane.ended()) {
+            match self.blocks.pop_front().map(|oldest| oldest.memory) {
+                Some(small) if small.size() < size => self.bytes -= small.size(),
+                large_enough => return Ok(large_enough),
             }
         }
-        let table = match reused {
-            Some((_, table)) => table,
-            None if self.bytes + size > MAX_BYTES => return Ok(None),
-            None => match ze::Allocation::host(&self.context, size, 64).map_err(|failure| lane.device.blame(failure)) {
-                Ok(table) => {
-                    self.bytes += size;
-                    table
-                }
-                Err(error) if error.kind() == ErrorKind::OutOfMemory => return Ok(None),
-                Err(error) => return Err(error),
-            },
-        };
-        let pointer = table.pointer();
-        self.by_size[class].push_back((number, table));
-        // SAFETY: this is aligned host memory for at least `entries`, which no launch reads any more, and the slice
-        // borrows `self`, which owns it.
-        Ok(Some(unsafe { std::slice::from_raw_parts_mut(pointer.cast(), entries) }))
+        let size = size.next_power_of_two().max(SMALLEST_BLOCK);
+        if self.bytes + size > MAX_BYTES {
+            return Ok(None);
+        }
+        match ze::Allocation::host(&self.context, size, 64).map_err(|failure| lane.device.blame(failure)) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => Ok(None),
+            block => block.inspect(|_| self.bytes += size).map(Some),
+        }
     }
 }

@@ -38,7 +38,7 @@ pub struct Block {
 }
 
 impl Block {
-    pub(super) fn contiguous(source: u64, dest: u64, bytes: u64) -> Self {
+    pub(crate) fn contiguous(source: u64, dest: u64, bytes: u64) -> Self {
         let (source, dest) = (Side::dense(source, bytes, 1), Side::dense(dest, bytes, 1));
         Self { source, dest, width: bytes, rows: 1, slices: 1 }
     }
@@ -68,6 +68,12 @@ impl Block {
         self.dest.row_pitch = self.dest.slice_pitch;
     }
 
+    /// For a block of one slice.
+    pub(super) fn with_rows_as_slices(self) -> Self {
+        let side = |side: Side| Side { row_pitch: self.width, slice_pitch: side.row_pitch, ..side };
+        Self { source: side(self.source), dest: side(self.dest), rows: 1, slices: self.rows, ..self }
+    }
+
     #[inline]
     pub(super) fn with_tight_pitches(mut self) -> Self {
         for side in [&mut self.source, &mut self.dest] {
@@ -79,6 +85,13 @@ impl Block {
             }
         }
         self
+    }
+
+    /// Whether the two are one run together.
+    pub(crate) fn is_continued_by(&self, next: &Self) -> bool {
+        self.runs() * next.runs() == 1
+            && [self.source.offset + self.width, self.dest.offset + self.width]
+                == [next.source.offset, next.dest.offset]
     }
 
     /// The number of contiguous runs.

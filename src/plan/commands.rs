@@ -21,6 +21,9 @@ impl RegionLimits {
     pub const COMPUTE: Self =
         Self { width: u32::MAX, row_pitch: u32::MAX, span: u32::MAX, start: [u32::MAX as u64; 2] };
 
+    /// What the API itself allows.
+    pub(super) const API: Self = Self { start: [u64::MAX; 2], ..Self::COMPUTE };
+
     /// No region copies: one plain copy per contiguous run.
     pub const NONE: Self = Self { width: 0, row_pitch: 0, span: 0, start: [0; 2] };
 
@@ -71,20 +74,36 @@ pub struct Commands {
 
 impl Commands {
     /// Plans the calls.
-    pub fn new(block: Block, limits: &RegionLimits) -> Self {
-        let row_pitch = block.source.row_pitch.max(block.dest.row_pitch);
-        let slice_pitch = block.source.slice_pitch.max(block.dest.slice_pitch);
+    pub fn new(mut block: Block, limits: &RegionLimits) -> Self {
+        let row_pitch = |block: &Block| block.source.row_pitch.max(block.dest.row_pitch);
+        let (span, most_pitch) = (u64::from(limits.span), u64::from(limits.row_pitch.min(limits.span)));
+        // The pitch of slices has no limit of its own, so rows that lie far apart go as slices of one row each.
+        if block.slices == 1 && row_pitch(&block) > most_pitch {
+            block = block.with_rows_as_slices();
+        }
+        let width = block.width.min(limits.width.into()).min(most_pitch);
         let in_reach =
             || block.end(&block.source) - 1 <= limits.start[0] && block.end(&block.dest) - 1 <= limits.start[1];
-        let step = if block.runs() == 1 || row_pitch > limits.row_pitch.min(limits.span).into() || !in_reach() {
+        let pitch = if block.rows == 1 { width } else { row_pitch(&block) };
+        let fewer_as_runs = || block.width.div_ceil(width) >= block.runs();
+        let step = if width == 0 || pitch > most_pitch || fewer_as_runs() || !in_reach() {
             [1, 1, block.width]
         } else {
-            let span = u64::from(limits.span);
-            let rows = block.rows.min(span / row_pitch);
-            let slices = if rows == block.rows { (span / slice_pitch).max(1) } else { 1 };
-            [slices, rows, block.width.min(limits.width.into())]
+            let rows = block.rows.min(span / pitch);
+            let slices =
+                if rows == block.rows { span / block.source.slice_pitch.max(block.dest.slice_pitch) } else { 1 };
+            if rows * slices.max(1) == 1 { [1, 1, block.width] } else { [slices.max(1), rows, width] }
         };
         Self { block, step, position: [0; 3] }
+    }
+
+    /// How many calls there are in all.
+    pub fn total(&self) -> u64 {
+        [self.block.slices, self.block.rows, self.block.width]
+            .iter()
+            .zip(self.step)
+            .map(|(all, step)| all.div_ceil(step))
+            .product()
     }
 }
 

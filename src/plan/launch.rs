@@ -11,9 +11,9 @@ pub const INLINE_ENTRIES: usize = 4;
 /// The most work-groups for one block. They fill the largest GPUs.
 const MAX_GROUPS: u64 = 2048;
 
-/// Log2 of the bytes for each work-item where the table is in memory. Every work-group then reads across the bus, so
+/// Log2 of the units for each work-item where the table is in memory. Every work-group then reads across the bus, so
 /// fewer and busier ones are quicker.
-const TABLE_ITEM_SHIFT: u32 = 5;
+const TABLE_UNITS_SHIFT: u32 = 1;
 
 /// One block as the kernel reads it. `copy.cl` declares the same structure.
 #[repr(C)]
@@ -31,11 +31,20 @@ pub struct Entry {
     pub first_group: u32,
     /// How many it has.
     pub groups: u16,
-    /// Log2 of the bytes that a work-item moves at once.
+    /// Log2 of the unit: the most bytes, up to 16, that divide every address, pitch and the width.
     pub unit_shift: u16,
 }
 
 const _: () = assert!(size_of::<Entry>() == 80);
+
+impl Entry {
+    /// The kernel moves wide rows in 16 bytes whatever their alignment; `is_realigned` there is this test.
+    fn turns(&self) -> u64 {
+        let width = self.extent[0] << self.unit_shift;
+        let is_realigned = self.unit_shift < 3 && width >= if self.unit_shift == 2 { 128 } else { 32 };
+        self.extent[1] * self.extent[2] * if is_realigned { (width + 30) / 16 } else { self.extent[0] }
+    }
+}
 
 /// One launch that copies a whole request.
 #[derive(Clone, Debug)]
@@ -66,7 +75,7 @@ impl<'a> Launch<'a> {
         let mut first_group = 0;
         for (slot, block) in table.iter_mut().zip(self.plan.blocks()) {
             let entry = self.entry(&block);
-            let groups = shift_up(block.bytes() >> entry.unit_shift, self.group_shift).min(MAX_GROUPS) as u16;
+            let groups = shift_up(entry.turns(), self.group_shift).min(MAX_GROUPS) as u16;
             *slot = Entry { first_group, groups, ..entry };
             first_group += u32::from(groups);
         }
@@ -85,7 +94,8 @@ impl<'a> Launch<'a> {
     pub fn table(&self) -> (impl Iterator<Item = Entry>, u32) {
         let blocks = self.plan.shape().blocks.max(1);
         let mean_shift = self.plan.shape().bytes.div_ceil(blocks).next_power_of_two().ilog2();
-        let wanted = mean_shift.saturating_sub(self.group_shift + TABLE_ITEM_SHIFT);
+        let unit_shift = (self.plan.shape().bytes / self.plan.shape().runs.max(1)).clamp(1, 16).ilog2();
+        let wanted = mean_shift.saturating_sub(self.group_shift + unit_shift + TABLE_UNITS_SHIFT);
         let shift = wanted.min((MAX_GROUPS / blocks).max(1).ilog2());
         let mut next_group = 0;
         let table = self.plan.blocks().flat_map(move |block| {
@@ -103,10 +113,7 @@ impl<'a> Launch<'a> {
         let Block { source, dest, width, rows, slices } = *block;
         let addresses = self.bases[0].wrapping_add(source.offset) | self.bases[1].wrapping_add(dest.offset);
         let pitches = source.row_pitch | source.slice_pitch | dest.row_pitch | dest.slice_pitch;
-        let unit_shift = match (addresses | pitches | width).trailing_zeros() {
-            0 | 1 => 0,
-            shift => shift.min(4),
-        };
+        let unit_shift = (addresses | pitches | width).trailing_zeros().min(4);
         Entry {
             offset: [source.offset - self.plan.source_span().start, dest.offset - self.plan.dest_span().start],
             row_pitch: [source.row_pitch, dest.row_pitch],

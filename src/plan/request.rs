@@ -1,6 +1,9 @@
 //! What a caller asks for, and the checks that make all later arithmetic safe.
 
 use super::{Block, Side};
+use crate::base::error::{Error, ErrorKind};
+use crate::base::words::Shape;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::ops::Range;
 
@@ -12,7 +15,7 @@ const MAX_OFFSET: u64 = i64::MAX as u64;
 
 /// A half-open box, in elements. Dimension 2 is the fastest.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Box3 {
     /// The first element.
     pub min: [u64; 3],
@@ -62,7 +65,8 @@ impl fmt::Display for Box3 {
 }
 
 /// How one side of a copy holds the boxes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Layout {
     /// The memory holds this box, row-major. Each copied box sits at its coordinates.
     Strided(Box3),
@@ -102,20 +106,11 @@ pub enum RequestError {
     Overflow(&'static str),
 }
 
-/// A request in figures.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Shape {
-    /// Blocks after folding.
-    pub blocks: u64,
-    /// Contiguous runs: the cost of copying row by row.
-    pub runs: u64,
-    /// Bytes in all.
-    pub bytes: u64,
-}
-
-impl fmt::Display for Shape {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} bytes in {} box(es) and {} run(s)", self.bytes, self.blocks, self.runs)
+impl From<RequestError> for Error {
+    fn from(error: RequestError) -> Self {
+        let kind =
+            if matches!(error, RequestError::TooManyBoxes(_)) { ErrorKind::Limit } else { ErrorKind::InvalidRequest };
+        Self::new(kind, error.to_string())
     }
 }
 
@@ -123,6 +118,8 @@ impl fmt::Display for Shape {
 #[derive(Clone, Debug)]
 pub struct Plan<'a> {
     request: Request<'a>,
+    /// In place of the request's boxes, for a piece of a staged copy.
+    listed: &'a [Block],
     shape: Shape,
     source_span: Range<u64>,
     dest_span: Range<u64>,
@@ -131,19 +128,7 @@ pub struct Plan<'a> {
 impl<'a> Request<'a> {
     /// Checks the request and measures it.
     pub fn check(&self) -> Result<Plan<'a>, RequestError> {
-        let shape = Shape { bytes: self.checked_bytes()?, ..Shape::default() };
-        let mut plan = Plan { request: *self, shape, source_span: 0..0, dest_span: 0..0 };
-        for block in plan.blocks() {
-            let cover = |span: &Range<u64>, side: &Side| {
-                let start = if span.is_empty() { side.offset } else { span.start.min(side.offset) };
-                start..span.end.max(block.end(side))
-            };
-            plan.source_span = cover(&plan.source_span, &block.source);
-            plan.dest_span = cover(&plan.dest_span, &block.dest);
-            plan.shape.blocks += 1;
-            plan.shape.runs += block.runs();
-        }
-        Ok(plan)
+        Ok(Plan::measure(*self, &[], self.checked_bytes()?))
     }
 
     fn checked_bytes(&self) -> Result<u64, RequestError> {
@@ -210,6 +195,36 @@ impl<'a> Request<'a> {
 }
 
 impl<'a> Plan<'a> {
+    #[inline]
+    fn measure(request: Request<'a>, listed: &'a [Block], bytes: u64) -> Self {
+        let mut plan =
+            Self { request, listed, shape: Shape { bytes, ..Shape::default() }, source_span: 0..0, dest_span: 0..0 };
+        let (mut starts, mut ends) = ([u64::MAX; 2], [0; 2]);
+        for block in plan.blocks() {
+            for (index, side) in [&block.source, &block.dest].into_iter().enumerate() {
+                (starts[index], ends[index]) = (starts[index].min(side.offset), ends[index].max(block.end(side)));
+            }
+            plan.shape.blocks += 1;
+            plan.shape.runs += block.runs();
+        }
+        [plan.source_span, plan.dest_span] = [0, 1].map(|side| starts[side].min(ends[side])..ends[side]);
+        plan
+    }
+
+    /// Blocks that were cut from a checked request.
+    pub(crate) fn of_blocks(blocks: &'a [Block]) -> Self {
+        let layout = Layout::Strided(Box3::default());
+        let nothing = Request { source_layout: layout, dest_layout: layout, boxes: &[], element_size: 1 };
+        Self::measure(nothing, blocks, blocks.iter().map(Block::bytes).sum())
+    }
+
+    /// The half of the request that packs its source, or that unpacks into its destination.
+    pub(crate) fn half(&self, packs: bool) -> Self {
+        let mut request = self.request;
+        *(if packs { &mut request.dest_layout } else { &mut request.source_layout }) = Layout::Linearized(0);
+        Self::measure(request, &[], self.shape.bytes)
+    }
+
     /// The request that was checked.
     pub fn request(&self) -> Request<'a> {
         self.request
@@ -242,7 +257,7 @@ impl<'a> Plan<'a> {
             _ => None,
         };
         let boxes = if whole.is_some() { &[] } else { request.boxes };
-        Blocks { request, whole, boxes: boxes.iter(), packed: 0 }
+        Blocks { request, whole, listed: self.listed.iter(), boxes: boxes.iter(), packed: 0 }
     }
 }
 
@@ -251,6 +266,7 @@ impl<'a> Plan<'a> {
 struct Blocks<'a> {
     request: Request<'a>,
     whole: Option<Block>,
+    listed: std::slice::Iter<'a, Block>,
     boxes: std::slice::Iter<'a, Box3>,
     packed: u64,
 }
@@ -260,7 +276,9 @@ impl Iterator for Blocks<'_> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Block> {
-        let Some(area) = self.boxes.find(|area| !area.is_empty()) else { return self.whole.take() };
+        let Some(area) = self.boxes.find(|area| !area.is_empty()) else {
+            return self.whole.take().or_else(|| self.listed.next().copied());
+        };
         let block = self.request.block(area, self.packed);
         self.packed += block.bytes();
         Some(block)

@@ -52,6 +52,25 @@ impl Driver {
         unsafe { call!(zeDriverGetProperties(self.0, &mut properties)) }.map(|()| properties.driverVersion)
     }
 
+    /// The version that Intel's releases go by. Drivers tell it from release 24.26 on.
+    pub fn full_version(self) -> Option<String> {
+        type Ask = unsafe extern "C" fn(ze_driver_handle_t, *mut u8, *mut usize) -> ze_result_t;
+        let (mut function, mut text) = (std::ptr::null_mut(), [0u8; 64]);
+        // SAFETY: the handle is live, the function has this type, and it writes no more than it is told to.
+        unsafe {
+            call!(zeDriverGetExtensionFunctionAddress(
+                self.0,
+                c"zeIntelGetDriverVersionString".as_ptr(),
+                &mut function
+            ))
+            .ok()?;
+            let ask = std::mem::transmute::<*mut std::ffi::c_void, Option<Ask>>(function)?;
+            (ask(loader::drivers_own(self.0), text.as_mut_ptr(), &mut (text.len() - 1)) == ZE_RESULT_SUCCESS)
+                .then_some(())?;
+        }
+        Some(name_to_string(&text.map(|byte| byte as _)))
+    }
+
     pub fn devices(self) -> Result<Vec<Device>> {
         // SAFETY: the handle is live, and `enumerate` passes a count and either null or that many items.
         let query = |count, devices| unsafe { call!(zeDeviceGet(self.0, count, devices)) };
@@ -94,6 +113,15 @@ impl Device {
             properties.timerResolution = 1_000_000_000u64.checked_div(properties.timerResolution).unwrap_or(0);
         }
         Ok(properties)
+    }
+
+    /// Domain, bus, device and function, if the loader and the driver can tell.
+    pub fn pci_address(self) -> Option<[u32; 4]> {
+        let mut properties =
+            ze_pci_ext_properties_t { stype: ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES, ..Default::default() };
+        // SAFETY: the handle is live and the output is a local.
+        let result = unsafe { loader::api().ok()?.zeDevicePciGetPropertiesExt?(self.0, &mut properties) };
+        (result == ZE_RESULT_SUCCESS).then_some(properties.address)
     }
 
     pub fn max_group_size(self) -> Result<u32> {

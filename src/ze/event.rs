@@ -1,6 +1,6 @@
 //! Native events and their pools.
 
-use super::{Context, Result, log_if_leaked, readiness};
+use super::{Cause, Context, Result, log_if_leaked, readiness};
 use level_zero_sys::*;
 use std::sync::Arc;
 
@@ -39,7 +39,8 @@ pub struct Event {
 impl Event {
     /// An event whose signal makes the device's writes visible to the host, and so to peers.
     pub fn new(pool: &Arc<EventPool>, index: u32) -> Result<Self> {
-        let (signal, wait) = (ZE_EVENT_SCOPE_FLAG_HOST, ZE_EVENT_SCOPE_FLAG_HOST);
+        // A wait with a scope would add a cache flush on Alchemist, and the signal has made one.
+        let (signal, wait) = (ZE_EVENT_SCOPE_FLAG_HOST, 0);
         let desc = ze_event_desc_t { stype: ZE_STRUCTURE_TYPE_EVENT_DESC, index, signal, wait, ..Default::default() };
         let mut raw = Default::default();
         // SAFETY: the pool is live; the descriptor and the output are locals.
@@ -51,14 +52,32 @@ impl Event {
         self.raw
     }
 
+    /// Waits for an event that is not ours.
+    ///
+    /// # Safety
+    /// The event is live.
+    pub unsafe fn wait_for_foreign(raw: ze_event_handle_t, timeout_ns: u64) -> Result<bool> {
+        // SAFETY: the caller's promise, and any thread may wait for it.
+        readiness(unsafe { call!(zeEventHostSynchronize(raw, timeout_ns)) })
+    }
+
     pub fn query(&self) -> Result<bool> {
         // SAFETY: the event is live, and any thread may query it.
         readiness(unsafe { call!(zeEventQueryStatus(self.raw)) })
     }
 
     pub fn wait(&self, timeout_ns: u64) -> Result<bool> {
-        // SAFETY: the event is live, and any thread may wait for it.
-        readiness(unsafe { call!(zeEventHostSynchronize(self.raw, timeout_ns)) })
+        // SAFETY: the event is live.
+        unsafe { Self::wait_for_foreign(self.raw, timeout_ns) }
+    }
+
+    /// Says whether the host may signal it. After Alchemist it may not, once an in-order list has.
+    pub fn signal(&self) -> Result<bool> {
+        // SAFETY: the event is live.
+        match unsafe { call!(zeEventHostSignal(self.raw)) } {
+            Err(failure) if failure.cause == Cause::Result(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
     }
 
     /// A command that still waits for the event would hang, so the pool calls this only when none does.

@@ -1,6 +1,6 @@
 //! Immediate command lists.
 
-use super::{Context, Device, Event, Kernel, Result, log_if_leaked};
+use super::{Context, Device, Kernel, Result, loader, log_if_leaked};
 use crate::plan::Command;
 use level_zero_sys::*;
 use std::ffi::c_void;
@@ -10,13 +10,13 @@ use std::sync::Arc;
 #[derive(Clone, Copy, Default)]
 pub struct Order<'a> {
     pub waits: &'a [ze_event_handle_t],
-    pub signal: Option<&'a Event>,
+    pub signal: Option<ze_event_handle_t>,
 }
 
 impl Order<'_> {
     fn raw(&self) -> (ze_event_handle_t, u32, *const ze_event_handle_t) {
         let waits = if self.waits.is_empty() { std::ptr::null() } else { self.waits.as_ptr() };
-        (self.signal.map(Event::raw).unwrap_or_default(), self.waits.len() as u32, waits)
+        (self.signal.unwrap_or_default(), self.waits.len() as u32, waits)
     }
 }
 
@@ -31,10 +31,11 @@ pub struct List {
 }
 
 impl List {
-    pub fn new(context: &Arc<Context>, device: Device, ordinal: u32, in_order: bool) -> Result<Self> {
+    pub fn new(context: &Arc<Context>, device: Device, [ordinal, index]: [u32; 2], in_order: bool) -> Result<Self> {
         let desc = ze_command_queue_desc_t {
             stype: ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
             ordinal,
+            index,
             flags: if in_order { ZE_COMMAND_QUEUE_FLAG_IN_ORDER } else { 0 },
             mode: ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS,
             ..Default::default()
@@ -43,6 +44,13 @@ impl List {
         // SAFETY: the handles are live; the descriptor and the output are locals.
         unsafe { call!(zeCommandListCreateImmediate(context.raw, device.0, &desc, &mut raw)) }?;
         Ok(Self { raw, _context: context.clone() })
+    }
+
+    /// Whether the driver says that nothing is left on it, so that destroying it will not wait.
+    pub fn is_idle(&self) -> bool {
+        let synchronize = loader::api().ok().and_then(|api| api.zeCommandListHostSynchronize);
+        // SAFETY: the list is live, and with no timeout the call only looks.
+        synchronize.is_some_and(|synchronize| unsafe { synchronize(self.raw, 0) } == ZE_RESULT_SUCCESS)
     }
 
     /// Holds back later commands until the events are signalled or, if there are none, until earlier commands are done.

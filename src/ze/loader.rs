@@ -1,17 +1,25 @@
 //! The process's one loader.
 
-use super::{Cause, process};
-use level_zero_sys::{Api, LoadError, ZE_RESULT_SUCCESS, name_to_string, zel_component_version_t};
+use super::Cause;
+use crate::base::process;
+use level_zero_sys::{Api, LoadError, ZE_RESULT_SUCCESS, name_to_string, ze_driver_handle_t, zel_component_version_t};
 use once_cell::sync::OnceCell;
 use std::ffi::OsStr;
 
 /// Never closed: drivers start threads that outlive any of our handles.
 static API: OnceCell<Api> = OnceCell::new();
 
+pub fn is_open() -> bool {
+    API.get().is_some()
+}
+
 /// Opens the loader, unless one is open. A failure is not remembered.
-pub fn open(library: &OsStr) -> Result<(), LoadError> {
+///
+/// # Safety
+/// The library is a Level Zero loader.
+pub unsafe fn open(library: &OsStr) -> Result<(), LoadError> {
     API.get_or_try_init(|| {
-        // SAFETY: the name is the loader's standard one, or the user set it to a loader.
+        // SAFETY: the caller's promise.
         let api = unsafe { Api::open(library) }?;
         process::watch_for_fork();
         Ok(api)
@@ -30,6 +38,17 @@ pub(super) fn api() -> Result<&'static Api, Cause> {
         true => Err(Cause::TornDown),
         false => Ok(api),
     }
+}
+
+/// With several drivers the loader wraps handles, and an extension function needs the driver's own.
+pub(super) fn drivers_own(driver: ze_driver_handle_t) -> ze_driver_handle_t {
+    const DRIVER_HANDLE: u32 = 0;
+    let mut own = driver;
+    if let Some(translate) = api().ok().and_then(|api| api.zelLoaderTranslateHandle) {
+        // SAFETY: the handle is live and the output is a local, which stays as it is if nothing is wrapped.
+        unsafe { translate(DRIVER_HANDLE, driver, &mut own) };
+    }
+    own
 }
 
 /// The loader's own version, if it tells. Valid once drivers have been listed.

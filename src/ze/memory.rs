@@ -48,6 +48,7 @@ impl Context {
 #[derive(Debug)]
 pub struct Allocation {
     pointer: *mut c_void,
+    size: usize,
     context: Arc<Context>,
 }
 
@@ -67,7 +68,7 @@ impl Allocation {
         let mut pointer = null_mut();
         // SAFETY: the context is live; the descriptors and the output are locals.
         unsafe { call!(zeMemAllocHost(context.raw, &desc, size, alignment, &mut pointer)) }?;
-        Ok(Self { pointer, context: context.clone() })
+        Ok(Self { pointer, size, context: context.clone() })
     }
 
     pub fn device(context: &Arc<Context>, device: Device, size: usize, alignment: usize) -> Result<Self> {
@@ -80,11 +81,26 @@ impl Allocation {
         let mut pointer = null_mut();
         // SAFETY: the handles are live; the descriptors and the output are locals.
         unsafe { call!(zeMemAllocDevice(context.raw, &desc, size, alignment, device.0, &mut pointer)) }?;
-        Ok(Self { pointer, context: context.clone() })
+        Ok(Self { pointer, size, context: context.clone() })
     }
 
     pub fn pointer(&self) -> *mut c_void {
         self.pointer
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Has another device import and map it. Unlike an append, this fails cleanly.
+    pub fn try_mapping_on(&self, device: Device) -> Result<()> {
+        // SAFETY: the handles and the allocation are live.
+        unsafe {
+            call!(zeContextMakeMemoryResident(self.context.raw, device.0, self.pointer, self.size))?;
+            // Intel's driver refuses to evict a peer's memory, and lets go of it when it is freed.
+            let _ = call!(zeContextEvictMemory(self.context.raw, device.0, self.pointer, self.size));
+        }
+        Ok(())
     }
 }
 

@@ -18,15 +18,15 @@ mod list;
 pub mod loader;
 mod memory;
 mod module;
-pub mod process;
 
 pub use device::{Context, Device, Driver};
 pub use event::{Event, EventPool};
 pub use list::{List, Order};
 pub use memory::{Allocation, Residence};
-pub use module::{Kernel, Module};
+pub use module::{Code, Kernel, Module};
 
-use level_zero_sys::{ZE_RESULT_NOT_READY, result_name, ze_result_t};
+use crate::base::error::{Error, ErrorKind};
+use level_zero_sys::*;
 use std::fmt;
 
 /// A driver call that did not succeed.
@@ -54,6 +54,22 @@ impl fmt::Display for Failure {
             Cause::Forked => write!(f, "{} cannot be called in a forked child", self.call),
             Cause::TornDown => write!(f, "{} cannot be called: Level Zero has shut down for exit", self.call),
         }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        let kind = match failure.cause {
+            Cause::Forked => ErrorKind::Forked,
+            Cause::TornDown => ErrorKind::TornDown,
+            Cause::Result(ZE_RESULT_ERROR_DEVICE_LOST | ZE_RESULT_ERROR_DEVICE_REQUIRES_RESET) => ErrorKind::DeviceLost,
+            Cause::Result(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY | ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY) => {
+                ErrorKind::OutOfMemory
+            }
+            Cause::Result(ZE_RESULT_ERROR_INSUFFICIENT_PERMISSIONS) => ErrorKind::NoPermission,
+            Cause::Result(_) => ErrorKind::Driver,
+        };
+        Self::new(kind, failure.to_string())
     }
 }
 

@@ -5,6 +5,14 @@ use level_zero_sys::*;
 use std::ffi::CStr;
 use std::sync::Arc;
 
+/// What a module is made from.
+#[derive(Clone, Copy)]
+pub enum Code<'a> {
+    Spirv(&'a [u8]),
+    /// What [`Module::binary`] gave for a like device.
+    Binary(&'a [u8]),
+}
+
 #[derive(Debug)]
 pub struct Module {
     raw: ze_module_handle_t,
@@ -12,18 +20,22 @@ pub struct Module {
 }
 
 impl Module {
-    /// Compiles SPIR-V for a device. A failure comes with the compiler's log.
+    /// Builds a module for a device. A failure comes with the compiler's log.
     pub fn build(
         context: &Arc<Context>,
         device: Device,
-        spirv: &[u8],
+        code: Code,
         options: &CStr,
     ) -> std::result::Result<Arc<Self>, (Failure, String)> {
+        let (format, bytes) = match code {
+            Code::Spirv(bytes) => (ZE_MODULE_FORMAT_IL_SPIRV, bytes),
+            Code::Binary(bytes) => (ZE_MODULE_FORMAT_NATIVE, bytes),
+        };
         let desc = ze_module_desc_t {
             stype: ZE_STRUCTURE_TYPE_MODULE_DESC,
-            format: ZE_MODULE_FORMAT_IL_SPIRV,
-            inputSize: spirv.len(),
-            pInputModule: spirv.as_ptr(),
+            format,
+            inputSize: bytes.len(),
+            pInputModule: bytes.as_ptr(),
             pBuildFlags: options.as_ptr(),
             ..Default::default()
         };
@@ -32,6 +44,17 @@ impl Module {
         let built = unsafe { call!(zeModuleCreate(context.raw, device.0, &desc, &mut raw, &mut log)) };
         let log = take_log(log);
         built.map(|()| Arc::new(Self { raw, context: context.clone() })).map_err(|failure| (failure, log))
+    }
+
+    /// The machine code.
+    pub fn binary(&self) -> Result<Vec<u8>> {
+        let mut size = 0;
+        // SAFETY: the module is live, and the buffer has the size that the driver asked for.
+        unsafe {
+            call!(zeModuleGetNativeBinary(self.raw, &mut size, std::ptr::null_mut()))?;
+            let mut binary = vec![0; size];
+            call!(zeModuleGetNativeBinary(self.raw, &mut size, binary.as_mut_ptr())).map(|()| binary)
+        }
     }
 
     pub fn context(&self) -> &Context {

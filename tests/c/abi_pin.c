@@ -29,6 +29,12 @@ CONSTANT(CZE_FALLBACK_ORDINARY_MEMORY, 0);
 CONSTANT(CZE_FALLBACK_NO_KERNEL, 1);
 CONSTANT(CZE_FALLBACK_NO_TABLE_MEMORY, 2);
 CONSTANT(CZE_FALLBACK_DRIVER_LIMIT, 3);
+CONSTANT(CZE_ENGINE_COMPUTE, 0);
+CONSTANT(CZE_ENGINE_COPY, 1);
+CONSTANT(CZE_COPY_COMPUTE_BUSY, 1);
+CONSTANT(CZE_CHOICE_AUTO, 0);
+CONSTANT(CZE_CHOICE_OFF, 1);
+CONSTANT(CZE_CHOICE_REQUIRE, 2);
 CONSTANT(CZE_OK, 0);
 CONSTANT(CZE_ERROR_INVALID_ARGUMENT, 1);
 CONSTANT(CZE_ERROR_INVALID_REQUEST, 2);
@@ -83,6 +89,12 @@ FIELD(cze_copy, wait_events, 176, 8);
 FIELD(cze_copy, wait_event_count, 184, 8);
 FIELD(cze_copy, native_wait_events, 192, 8);
 FIELD(cze_copy, native_wait_event_count, 200, 8);
+FIELD(cze_copy, flags, 208, 8);
+
+FIXED(cze_run, 24);
+FIELD(cze_run, source, 0, 8);
+FIELD(cze_run, dest, 8, 8);
+FIELD(cze_run, bytes, 16, 8);
 
 GROWING(cze_device_info, 336);
 FIELD(cze_device_info, struct_size, 0, 8);
@@ -111,6 +123,14 @@ FIELD(cze_counters, fallbacks, 328, 32);
 FIELD(cze_counters, commands, 360, 8);
 FIELD(cze_counters, runs, 368, 8);
 FIELD(cze_counters, peak_events, 376, 8);
+FIELD(cze_counters, engines, 384, 16);
+FIELD(cze_counters, relayed, 400, 8);
+FIELD(cze_counters, staged, 408, 8);
+FIELD(cze_counters, handed_back, 416, 8);
+FIELD(cze_counters, sizes, 424, 64);
+FIELD(cze_counters, submit_ns, 488, 8);
+FIELD(cze_counters, pending_ns, 496, 8);
+FIELD(cze_counters, device_ns, 504, 8);
 
 FUNCTION(cze_backend_create, cze_status, const cze_config*, cze_backend**);
 FUNCTION(cze_backend_destroy, void, cze_backend*);
@@ -138,5 +158,8 @@ FUNCTION(cze_backend_why_not_peers, cze_status, const cze_backend*, uint32_t, ui
 FUNCTION(cze_backend_describe_pending, cze_status, const cze_backend*, char*, size_t);
 FUNCTION(cze_last_error, const char*, void);
 FUNCTION(cze_version, const char*, void);
+FUNCTION(cze_lane_offer, cze_status, cze_lane*, const cze_copy*, cze_run*);
+FUNCTION(cze_backend_try_start, cze_status, void);
+FUNCTION(cze_backend_choice, cze_status, uint32_t*);
 
 int main(void) { return 0; }

@@ -60,7 +60,7 @@ fn a_bad_request_gets_a_clear_error_and_writes_nothing() {
         }
         type Spoil = fn(&mut cze_copy);
         let request = CZE_ERROR_INVALID_REQUEST;
-        let cases: [(Spoil, cze_status, &str); 18] = [
+        let cases: [(Spoil, cze_status, &str); 19] = [
             (|copy| copy.source = null(), request, "source pointer is null"),
             (|copy| copy.dest = null_mut(), request, "destination pointer is null"),
             (|copy| copy.boxes = null(), request, "`boxes` is null"),
@@ -94,6 +94,7 @@ fn a_bad_request_gets_a_clear_error_and_writes_nothing() {
                 request,
                 "event 0 is null",
             ),
+            (|copy| copy.flags = 2, CZE_ERROR_INVALID_ARGUMENT, "the flags 0x2"),
             (|copy| copy.struct_size = 0, CZE_ERROR_INVALID_ARGUMENT, "sizeof(cze_copy)"),
         ];
         let appends = count("zeCommandListAppend*");
@@ -184,7 +185,11 @@ fn the_log_goes_to_the_callback_or_else_to_standard_error() {
             (*messages.cast::<Vec<(u32, String)>>()).push((level, CStr::from_ptr(message).to_string_lossy().into()))
         };
     }
-    let start = || unsafe { cze_backend_destroy(made(|out| cze_backend_create(null(), out))) };
+    let start = || unsafe {
+        let backend = made(|out| cze_backend_create(null(), out));
+        cze_backend_are_peers(backend, 0, 1, &mut false);
+        cze_backend_destroy(backend);
+    };
     for (level, lines) in [("Info", 1), ("", 0)] {
         let output = try_isolated(&[("TEST_OWN_LOGGER", "1"), ("CZE_LOG", level), ("CZE_PEERS", "off")], || unsafe {
             let mut messages: Vec<(u32, String)> = Vec::new();

@@ -5,6 +5,7 @@ use std::cell::Cell;
 
 thread_local! {
     static CALLS: Cell<u64> = const { Cell::new(0) };
+    static LARGEST: Cell<usize> = const { Cell::new(usize::MAX) };
     static BYTES: Cell<i64> = const { Cell::new(0) };
 }
 
@@ -13,6 +14,9 @@ struct Counting;
 // SAFETY: it passes everything on to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if layout.size() > LARGEST.get() {
+            return std::ptr::null_mut();
+        }
         CALLS.set(CALLS.get() + 1);
         BYTES.set(BYTES.get() + layout.size() as i64);
         // SAFETY: the caller's promise.
@@ -35,4 +39,12 @@ pub fn allocations() -> u64 {
 
 pub fn live_bytes() -> i64 {
     BYTES.get()
+}
+
+/// Runs `action` on a heap that has no room for more than `bytes` in one piece.
+pub fn with_largest<T>(bytes: usize, action: impl FnOnce() -> T) -> T {
+    LARGEST.set(bytes);
+    let result = action();
+    LARGEST.set(usize::MAX);
+    result
 }

@@ -47,14 +47,14 @@ fn a_kernel_that_fails_its_pattern_is_never_used() {
 
 #[test_with::env(TEST_KERNELS)]
 #[test]
-fn each_device_builds_it_once_and_a_forced_kernel_skips_the_check() {
+fn like_devices_share_one_compilation_and_a_forced_kernel_skips_the_check() {
     isolated(&[("CZE_STRATEGY", "kernel"), ("CZE_PEERS", "force"), ("CZE_ENGINE", "copy")], || {
         let fixture = Fixture::default();
         assert_eq!(launches(), 0);
         assert_mentions(&logs::all(), &["CZE_ENGINE=copy is ignored"]);
         fixture.backend.lane(0).unwrap();
         assert!(copy_columns(&fixture) > 0);
-        assert_eq!(count("zeModuleCreate"), 2);
+        assert_eq!((count("zeModuleCreate"), count("compilations")), (2, 1));
     });
 }
 
@@ -100,10 +100,10 @@ fn a_burst_that_used_up_the_table_memory_gives_it_back() {
         inject("stall=0");
         // Their tables take 4 MiB each.
         (0..64).for_each(|_| drop(copy(&boxes)));
-        assert_eq!(growth(launches, || drop(copy(&boxes[..9]))), 0);
+        assert_eq!(growth(launches, || drop(copy(&boxes))), 0);
         inject("clear");
         assert_eq!(fixture.read(0, &dest), [1, 0].repeat(BOXES as usize));
-        assert_eq!(growth(launches, || drop(copy(&boxes[..9]))), 1);
+        assert_eq!(growth(launches, || [&boxes[..9], &boxes].into_iter().for_each(|boxes| drop(copy(boxes)))), 2);
     });
 }
 
@@ -136,4 +136,27 @@ fn a_lane_takes_under_a_mebibyte_of_host_memory() {
         println!("a lane takes {used} bytes");
         assert!(used < 1 << 20);
     });
+}
+
+/// Rows of every width around the kernel's units, from and to every offset within 16 bytes.
+pub fn copy_at_every_alignment() {
+    let fixture = Fixture::default();
+    for (index, width) in (0..).zip([1, 2, 3, 6, 31, 32, 33, 34, 47, 48, 63, 124, 128, 132, 255, 1023]) {
+        // Pitches that are 1 and 0 past a multiple of 16, or 4 and 8, bring every pair of offsets round.
+        for [from_pitch, to_pitch] in [[1041, 1040], [1040, 1043], [1041, 1047], [1044, 1048]] {
+            let layout = |pitch, skew| Layout::Strided(Box3 { min: [0, 0, skew], max: [2, 17, skew + pitch] });
+            let (source_layout, dest_layout) =
+                (layout(from_pitch, 0), layout(to_pitch, if to_pitch == 1048 { 0 } else { index }));
+            let case =
+                Case { source_layout, dest_layout, boxes: vec![Box3::at([0, 0, 16], [2, 16, width])], element_size: 1 };
+            check_on_device(&fixture.backend, &fixture.lanes, 0, [Device(0); 2], &case).unwrap();
+        }
+    }
+    assert_eq!(fixture.backend.counters().requests[celerity_ze::Direction::WithinDevice as usize], [0, 0, 64, 0]);
+}
+
+#[test_with::env(TEST_KERNELS)]
+#[test]
+fn s18_rows_are_right_at_every_alignment() {
+    isolated(&[], copy_at_every_alignment);
 }

@@ -64,7 +64,8 @@ fn the_kernel_takes_the_widest_unit_that_all_addresses_allow() {
     assert_eq!(unit([64, 4096], 128, 64), 16);
     assert_eq!(unit([64, 4104], 128, 64), 8);
     assert_eq!(unit([64, 4096], 132, 64), 4);
-    assert_eq!(unit([64, 4096], 128, 62), 1);
+    assert_eq!(unit([64, 4096], 128, 62), 2);
+    assert_eq!(unit([64, 4097], 128, 62), 1);
 }
 
 #[test]
@@ -75,7 +76,7 @@ fn a_huge_request_needs_few_work_groups() {
 }
 
 #[test]
-fn the_strategy_follows_its_table() {
+fn the_released_choice_keeps_its_table() {
     use Strategy::*;
     let [one_run, contiguous_boxes, strided] =
         [(1, 1), (3, 3), (3, 30)].map(|(blocks, runs)| Shape { blocks, runs, bytes: 90 });

@@ -98,12 +98,19 @@ fn a_relay_is_named_counted_and_timed_as_one_request() {
             expected.requests[cell.0][cell.1] += 1;
             expected.bytes[cell.0][cell.1] += ROWS;
             (expected.commands, expected.runs) = (before.commands + 2, before.runs + ROWS);
-            assert_eq!(fixture.backend.counters(), expected);
+            for count in
+                [&mut expected.relayed, &mut expected.engines[Engine::Compute as usize], &mut expected.sizes[3]]
+            {
+                *count += 1;
+            }
+            let counters = fixture.backend.counters();
+            expected.device_ns = counters.device_ns;
+            assert_eq!(counters, expected);
 
             let relayed = event.device_time().unwrap().unwrap();
             drop(event);
-            let few_rows = [Box3::sized([1, 2, 1])];
-            let direct = || fixture.lanes[executor].copy(&source, &dest, &in_place(TALL, &few_rows), &[]).unwrap();
+            let one_row = [Box3::sized([1; 3])];
+            let direct = || fixture.lanes[executor].copy(&source, &dest, &in_place(TALL, &one_row), &[]).unwrap();
             // These come to reuse the relay's event, which must forget the relay's steps.
             for _ in 0..100 {
                 let event = direct();
@@ -178,13 +185,15 @@ fn nothing_overtakes_the_remains_of_a_failed_relay() {
     isolated_on(&[("CZE_TIMEOUT_MS", &["50"]), ("CZE_PEERS", &["force"])], || {
         let fixture = Fixture::default();
         let ((source, dest), twos) = (ones_and_zeros(&fixture), fixture.device(0, &[2; TALL_BYTES]));
-        // Only the last step of a push is a barrier on an in-order list.
-        inject("stall=1,fail=zeCommandListAppendBarrier:1");
+        fixture.lanes[0].copy(&source, &dest, &in_place(TALL, COLUMN), &[]).unwrap().wait(PATIENCE).unwrap();
+        // The second barrier of a push is its last step.
+        inject("stall=1,fail=zeCommandListAppendBarrier:2");
         let failed = fixture.lanes[0].copy(&source, &dest, &in_place(TALL, COLUMN), &[]);
         assert!(assert_error(failed, ErrorKind::Driver, &["may still run"]).commands_may_run());
-        assert_error(fixture.copy_all(0, &twos, &dest, &[]), ErrorKind::Unavailable, &["has ended on a peer"]);
+        let later = fixture.copy_all(0, &twos, &dest, &[]).unwrap();
+        assert!(later.wait(BRIEF).is_err());
         inject("clear");
-        eventually(|| fixture.copy_all(0, &twos, &dest, &[]).ok()).wait(PATIENCE).unwrap();
+        later.wait(PATIENCE).unwrap();
         let mut back = fixture.host(&[0; TALL_BYTES]);
         fixture.copy_all(1, &dest, &back, &[]).unwrap().wait(PATIENCE).unwrap();
         assert_eq!(back.bytes().unwrap(), [2; TALL_BYTES]);

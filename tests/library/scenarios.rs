@@ -47,10 +47,9 @@ fn s02_ordinary_memory_gets_neither_regions_nor_kernels() {
                     check_on_device(&backend, &lanes, 0, route, &case).unwrap();
                 }
             }
-            assert_eq!(
-                (count("launches-on-ordinary-memory"), backend.counters().fallbacks[Fallback::OrdinaryMemory as usize]),
-                (0, 4)
-            );
+            let counters = backend.counters();
+            let by_rows = counters.fallbacks[Fallback::OrdinaryMemory as usize];
+            assert_eq!((count("launches-on-ordinary-memory"), counters.staged + by_rows), (0, 4));
         },
     );
 }
@@ -98,10 +97,11 @@ fn s03_a_peer_append_that_fails_names_both_devices() {
 
 #[test]
 fn s04_a_link_that_moves_wrong_bytes_is_rejected() {
-    let faults = ["peer=silent", "peer=garble-one-way", "peer=garble-push", "peer=garble-large"];
+    let faults = ["peer=silent", "peer=garble-one-way", "peer=garble-push", "peer=garble-large", "peer=compressed"];
     isolated_on(&[("ZE_EMULATOR_FAULTS", &faults)], || assert_not_peers(&Fixture::default(), "wrong bytes"));
     isolated(&[("ZE_EMULATOR_FAULTS", "peer=refuse")], || {
-        assert_not_peers(&Fixture::default(), "OUT_OF_DEVICE_MEMORY")
+        assert_not_peers(&Fixture::default(), "zeContextMakeMemoryResident");
+        assert_eq!(count("peer-commands"), 0, "a call that fails cleanly came first");
     });
 }
 
@@ -130,7 +130,9 @@ fn s04_links_that_hang_cost_bounded_time_and_give_back_what_they_used() {
     ];
     isolated(&environment, || {
         let backend = Backend::new(&Config::default()).unwrap();
-        assert_mentions(backend.why_not_peers(0, 1).unwrap().unwrap(), &["gave up"]);
+        for first in [0, 2, 4] {
+            assert_mentions(backend.why_not_peers(first, first + 1).unwrap().unwrap(), &["gave up"]);
+        }
         assert_mentions(backend.why_not_peers(6, 7).unwrap().unwrap(), &["used up the time"]);
         assert!(count("peer-commands") <= 3);
         inject("clear");
@@ -156,9 +158,10 @@ fn s04_the_check_keeps_nothing_and_the_setting_decides_whether_it_runs() {
 }
 
 #[test]
-fn s05_nothing_is_made_resident_on_a_peer() {
+fn s05_no_memory_of_the_program_is_made_resident_by_us() {
     isolated(&[], || {
         let fixture = Fixture::default();
+        let by_the_check = count("zeContextMakeMemoryResident");
         let [near, far] = [0, 1].map(|device| fixture.backend.device_buffer(device, 1 << 30).unwrap());
         let copy = |_| {
             fixture.lanes[1]
@@ -168,7 +171,7 @@ fn s05_nothing_is_made_resident_on_a_peer() {
                 .unwrap()
         };
         assert_eq!(growth(|| count("peer-commands"), || (0..1000).for_each(copy)), 1000);
-        assert_eq!(count("zeContextMakeMemoryResident"), 0);
+        assert_eq!(count("zeContextMakeMemoryResident"), by_the_check);
     });
 }
 
@@ -322,6 +325,31 @@ fn s11_a_copy_that_waits_for_a_lost_device_fails_too() {
             ErrorKind::DeviceLost,
             &["a lane of device 1", "device 0 (", "is lost"],
         );
+    });
+}
+
+#[test]
+fn s11_a_lane_that_is_stuck_for_good_does_not_keep_later_ones_from_waiting() {
+    leaks_without_misuse(|| {
+        let mut fixture = Fixture::default();
+        let (source, dest) = (fixture.host(&[1; 8]), fixture.device(1, &[0; 8]));
+        let (_buffers, events) = ten_stalled_copies(&fixture);
+        let blocked = fixture.lanes[1].copy(&source, &dest, &packed(&[]), &events[9..]).unwrap();
+        inject("lose-silently=0");
+        blocked.wait(Duration::MAX).unwrap_err();
+        fixture.lanes[1] = fixture.backend.lane(1).unwrap();
+
+        inject("stall=1");
+        let event = fixture.copy_all(1, &source, &dest, &[]).unwrap();
+        let waits = count("zeEventHostSynchronize");
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                eventually(|| (count("zeEventHostSynchronize") > waits + 3).then_some(()));
+                inject("clear");
+            });
+            fixture.lanes.pop();
+            assert!(event.is_complete().unwrap());
+        });
     });
 }
 

@@ -64,6 +64,11 @@ impl Case {
         (used + MARGIN) as usize
     }
 
+    /// The bytes that the source and the destination need.
+    pub fn sizes(&self) -> [usize; 2] {
+        [self.source_layout, self.dest_layout].map(|layout| self.size(layout))
+    }
+
     /// The source, and the destination before the copy.
     pub fn memory(&self) -> (Vec<u8>, Vec<u8>) {
         // The top bit tells the sides apart, so a byte that is wrongly copied or left never looks right.

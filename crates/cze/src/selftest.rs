@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 const BUDGET: Duration = Duration::from_secs(30);
 const CASES_PER_ROUTE: usize = 40;
 
-const SETUPS: [(&str, Option<Strategy>, Engine); 6] = [
-    ("auto", None, Engine::Compute),
-    ("kernel", Some(Strategy::Kernel), Engine::Compute),
-    ("region", Some(Strategy::Region), Engine::Compute),
-    ("rows", Some(Strategy::Rows), Engine::Compute),
-    ("region on the copy engine", Some(Strategy::Region), Engine::Copy),
-    ("rows on the copy engine", Some(Strategy::Rows), Engine::Copy),
+const SETUPS: [(&str, Option<Strategy>, Option<Engine>); 6] = [
+    ("auto", None, None),
+    ("kernel", Some(Strategy::Kernel), Some(Engine::Compute)),
+    ("region", Some(Strategy::Region), Some(Engine::Compute)),
+    ("rows", Some(Strategy::Rows), Some(Engine::Compute)),
+    ("region on the copy engine", Some(Strategy::Region), Some(Engine::Copy)),
+    ("rows on the copy engine", Some(Strategy::Rows), Some(Engine::Copy)),
 ];
 
 /// A direction, the device that runs the copy, and its two places.
@@ -35,7 +35,8 @@ pub fn run(seed: u64) -> bool {
         progress::show(step, SETUPS.len(), name);
         let mut settings = examination.settings.clone();
         // The routes hold only the pairs that the examination has accepted.
-        (settings.strategy, settings.engine, settings.peers) = (strategy, engine, PeerPolicy::Force);
+        (settings.strategy, settings.peers) = (strategy, PeerPolicy::Force);
+        settings.set_engine(engine);
         let (verdict, found) = try_setup(settings, &routes, &mut random)
             .unwrap_or_else(|error| ("did not start".into(), vec![error.to_string()]));
         lines.push(format!("  {name:<27}{}{verdict}", if found.is_empty() { "" } else { "FAILED, " }));

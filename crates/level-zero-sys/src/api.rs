@@ -108,6 +108,7 @@ api! {
         zeMemGetAllocProperties(Context, *const c_void, *mut ze_memory_allocation_properties_t, *mut Device);
         zeMemGetAddressRange(Context, *const c_void, *mut *mut c_void, *mut usize);
         zeModuleCreate(Context, Device, *const ze_module_desc_t, *mut ze_module_handle_t, *mut Log);
+        zeModuleGetNativeBinary(ze_module_handle_t, *mut usize, *mut u8);
         zeModuleDestroy(ze_module_handle_t);
         zeModuleBuildLogGetString(Log, *mut usize, *mut c_char);
         zeModuleBuildLogDestroy(Log);
@@ -119,6 +120,9 @@ api! {
     }
     optional {
         zeInitDrivers(*mut u32, *mut Driver, *mut ze_init_driver_type_desc_t) -> ze_result_t;
+        zeCommandListHostSynchronize(List, u64) -> ze_result_t;
+        zeDevicePciGetPropertiesExt(Device, *mut ze_pci_ext_properties_t) -> ze_result_t;
+        zelLoaderTranslateHandle(u32, Driver, *mut Driver) -> ze_result_t;
         zelLoaderGetVersions(*mut usize, *mut zel_component_version_t) -> ze_result_t;
         zelCheckIsLoaderInTearDown() -> bool;
     }

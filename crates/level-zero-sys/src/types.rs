@@ -91,6 +91,9 @@ structures! { STRUCTURES:
     ze_device_p2p_properties_t {
         stype: u32, pNext: *mut c_void, flags: u32,
     }
+    ze_pci_ext_properties_t {
+        stype: u32, pNext: *mut c_void, address: [u32; 4], maxSpeed: [u64; 2],
+    }
     ze_context_desc_t {
         stype: u32, pNext: *mut c_void, flags: u32,
     }

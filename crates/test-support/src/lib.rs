@@ -14,6 +14,7 @@
 pub mod card;
 pub mod emulator;
 mod fixture;
+pub mod layers;
 pub mod logs;
 mod machine;
 mod process;

@@ -11,7 +11,7 @@ use wait_timeout::ChildExt;
 pub type Environment<'a> = &'a [(&'a str, &'a str)];
 
 /// Only there to turn a hang into a failure.
-const HANG: Duration = Duration::from_secs(180);
+const HANG: Duration = Duration::from_secs(120);
 const CHILD: &str = "TEST_CHILD";
 const FINISHED: &str = "the child reached the end of its test";
 
@@ -40,7 +40,7 @@ pub fn configure<'a>(command: &'a mut Command, environment: Environment) -> &'a 
     if !has_kernels() {
         command.env("ZE_EMULATOR_OPENCL", "left-out-of-this-run");
     }
-    command.envs(environment.iter().copied())
+    command.env("XDG_CONFIG_HOME", "/nonexistent").envs(environment.iter().copied())
 }
 
 /// Runs `body` in a child, and returns its output if it ends well. In the child, it returns `None` or not at all.

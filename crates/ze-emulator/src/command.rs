@@ -1,7 +1,7 @@
 //! Commands, as a list records them and as a stream holds them.
 
 use crate::kernels::Launch;
-use crate::state::Engine;
+use crate::machine::Engine;
 use crate::transfer::Transfer;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -24,6 +24,8 @@ pub enum Work {
     LoseDevice,
     /// A peer link that never answers: the command waits until the faults are cleared.
     Hang,
+    /// A peer's memory that the kernel will not map: the submission fails.
+    Refused,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -3,10 +3,10 @@
 
 use crate::entry::{GATE, matches};
 use crate::tables::TABLES;
-use crate::{faults, lock, pointers, report, state};
+use crate::{inject, lock, pointers, report, state};
 use std::ffi::c_char;
 
-const OTHER_COUNTS: [&str; 3] = ["injected", "peer-commands", "launches-on-ordinary-memory"];
+const OTHER_COUNTS: [&str; 4] = ["compilations", "injected", "peer-commands", "launches-on-ordinary-memory"];
 
 /// Applies faults written as in `ZE_EMULATOR_FAULTS`. Returns whether all were understood.
 ///
@@ -15,7 +15,7 @@ const OTHER_COUNTS: [&str; 3] = ["injected", "peer-commands", "launches-on-ordin
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn zeEmulatorInject(list: *const c_char) -> bool {
     // SAFETY: the caller's promise.
-    faults::apply(&unsafe { pointers::string(list) }).inspect_err(|error| report::say(format_args!("{error}"))).is_ok()
+    inject::apply(&unsafe { pointers::string(list) }).inspect_err(|error| report::say(format_args!("{error}"))).is_ok()
 }
 
 /// A figure by name: `reports`, `objects`, `queued`, `host-bytes`, or the sum of the counts whose names match a

@@ -4,6 +4,7 @@
 //! appends into `command`s, which `scheduler` runs on its own threads in any order that the specification allows.
 //! The entry points are also exported by name, so the library can stand in for a loader where there is none.
 
+mod access;
 mod api;
 mod command;
 mod control;
@@ -12,6 +13,7 @@ pub mod cuda;
 mod entry;
 mod faults;
 mod functions;
+mod inject;
 mod kernels;
 mod machine;
 mod mapping;
@@ -22,6 +24,7 @@ mod scheduler;
 mod state;
 pub mod tables;
 mod transfer;
+mod unload;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -2,7 +2,7 @@
 
 use crate::entry::{Outcome, misuse};
 use crate::profile::{ARC_A770, INTEGRATED, NPU, PROFILES, Profile};
-use crate::{faults, report, variable};
+use crate::{report, variable};
 use level_zero_sys::*;
 use std::sync::OnceLock;
 
@@ -26,6 +26,25 @@ pub struct Device {
     pub memory: u64,
 }
 
+/// Where an object's commands run.
+#[derive(Clone, Copy, Debug)]
+pub struct Engine {
+    pub device: &'static Device,
+    /// Whether it only copies.
+    pub blitter: bool,
+    /// The queue group, and the index in it.
+    pub place: [u32; 2],
+}
+
+/// What all lists and queues of one engine share.
+pub type HardwareStream = (ze_device_handle_t, [u32; 2]);
+
+impl Engine {
+    pub fn hardware_stream(&self) -> HardwareStream {
+        (self.device.handle, self.place)
+    }
+}
+
 #[derive(Debug)]
 pub struct Machine {
     pub profile: Profile,
@@ -40,8 +59,7 @@ pub fn get() -> Outcome<&'static Machine> {
     static MACHINE: OnceLock<Option<Machine>> = OnceLock::new();
     let start = || {
         report::watch_for_fork();
-        let faults = faults::apply(&variable("ZE_EMULATOR_FAULTS").unwrap_or_default());
-        faults.and_then(|()| Machine::from_env()).inspect_err(|error| report::say(format_args!("{error}"))).ok()
+        Machine::from_env().inspect_err(|error| report::say(format_args!("{error}"))).ok()
     };
     MACHINE.get_or_init(start).as_ref().ok_or(ZE_RESULT_ERROR_UNINITIALIZED.into())
 }

@@ -26,6 +26,8 @@ pub struct Profile {
     pub blit_width: usize,
     /// Whether region copies on the compute engine reach only the first 4 GiB of an allocation.
     pub stateful_regions: bool,
+    /// Whether the host can no longer signal an event that an in-order list has signalled.
+    pub converts_events: bool,
     /// An old driver accepts the in-order flag and ignores it.
     pub old_driver: bool,
 }
@@ -45,6 +47,7 @@ pub const ARC_A770: Profile = Profile {
     groups: &[(COMPUTE, 1), (COPY, 1)],
     blit_width: 16 << 10,
     stateful_regions: true,
+    converts_events: false,
     old_driver: false,
 };
 
@@ -58,6 +61,7 @@ const ARC_B580: Profile = Profile {
     tick_bits: 64,
     blit_width: usize::MAX,
     stateful_regions: false,
+    converts_events: true,
     ..ARC_A770
 };
 
@@ -73,6 +77,7 @@ const MAX_1550: Profile = Profile {
     groups: &[(COMPUTE, 1), (COPY, 1), (COPY, 7)],
     blit_width: usize::MAX,
     stateful_regions: false,
+    converts_events: true,
     ..ARC_A770
 };
 

@@ -3,9 +3,9 @@
 use crate::command::{Command, Gate, Queued, Work};
 use crate::entry::{Outcome, misuse};
 use crate::faults::{Loss, PeerFault};
-use crate::machine::{self, Device};
-use crate::state::{self, Engine, Guard, State};
-use crate::{report, transfer};
+use crate::machine::{self, Device, Engine};
+use crate::state::{self, Guard, State};
+use crate::{access, report, transfer};
 use level_zero_sys::*;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, LazyLock, Once, PoisonError};
@@ -22,6 +22,23 @@ const MAX_DELAY_US: u64 = 100;
 
 static WORK: Condvar = Condvar::new();
 static PROGRESS: Condvar = Condvar::new();
+
+/// The OpenCL runtime tears itself down at exit, and crashes if a kernel runs from then on. Handlers run in reverse, so
+/// this follows each step at which the runtime may have registered one of its own.
+pub fn stop_kernels_at_exit() {
+    const GRACE_NS: u64 = 1_000_000_000;
+    extern "C" fn stop() {
+        if !report::is_forked_child() && !state::get().kernels_stopped {
+            drop(wait_until(state::get(), GRACE_NS, |state| Ok(state.streams.is_empty())));
+            state::get().kernels_stopped = true;
+            drop(wait_until(state::get(), 10 * GRACE_NS, |state| {
+                Ok(!state.streams.values().flatten().any(|queued| queued.running))
+            }));
+        }
+    }
+    // SAFETY: the handler does not unwind, and this library is never unloaded.
+    unsafe { libc::atexit(stop) };
+}
 
 pub fn wake_all() {
     WORK.notify_all();
@@ -60,7 +77,7 @@ pub fn submit(state: &mut State, stream: usize, engine: Engine, command: Command
 
     let device = engine.device;
     state.check_loss(device.number)?;
-    if state.faults.lost.get(&device.number) == Some(&Loss::Reset) && is_dead(state, device.number) {
+    if state.faults.lost.get(&device.number) == Some(&Loss::Reset) && state.is_dead(device.number) {
         return Err(ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY.into());
     }
     let awaited: Vec<_> =
@@ -108,12 +125,6 @@ pub fn lose_device(state: &mut State, number: usize, loss: Loss) {
             }
         }
     }
-}
-
-/// Whether the device is lost and has stopped. A caller who is told so may destroy all that its commands used.
-pub fn is_dead(state: &State, number: usize) -> bool {
-    state.faults.lost.contains_key(&number)
-        && !state.streams.values().flatten().any(|queued| queued.engine.device.number == number)
 }
 
 fn release(state: &mut State, command: &Command) {
@@ -191,11 +202,14 @@ fn run(mut state: Guard, stream: usize, index: usize, random: &mut fastrand::Rng
         Some(left) => *left -= 1,
         None => {}
     }
+    if state.kernels_stopped && matches!(work, Work::Launch(_)) {
+        work = Work::LoseDevice;
+    }
     let hold_back =
         state.faults.late_host_writes && matches!(&work, Work::Transfer(transfer) if transfer.device_to_host);
     if !hold_back && !matches!(work, Work::Nothing) {
         // The device itself sees its own writes.
-        transfer::flush(&mut state, device.number);
+        access::flush(&mut state, device.number);
     }
     drop(state);
 
@@ -235,7 +249,11 @@ fn perform(work: &Work, device: &Device, hold_back: bool) -> Vec<(usize, Vec<u8>
             Work::Transfer(transfer) => transfer.run(),
             Work::Fill { dest, size, pattern } => transfer::fill(*dest, *size, pattern),
             Work::WriteClock(dest) => (*dest as *mut u64).write_unaligned(ticks(device)),
-            Work::Launch(launch) => launch.run().unwrap_or_else(|error| report::complain(format_args!("{error}"))),
+            Work::Launch(launch) => {
+                static FIRST_LAUNCH: Once = Once::new();
+                launch.run().unwrap_or_else(|error| report::complain(format_args!("{error}")));
+                FIRST_LAUNCH.call_once(stop_kernels_at_exit);
+            }
             _ => {}
         }
     }
@@ -252,7 +270,7 @@ fn finish(state: &mut State, queued: Queued, work: Work, mut times: [u64; 2]) {
             state.events.get(event).into_iter().for_each(|event| event.signalled.store(false, Relaxed))
         }
         Work::SignalFence(flag) => {
-            transfer::flush(state, device.number);
+            access::flush(state, device.number);
             flag.store(true, Relaxed);
         }
         _ => {}
@@ -267,7 +285,7 @@ fn finish(state: &mut State, queued: Queued, work: Work, mut times: [u64; 2]) {
     let [start, end] = times.map(|time| time & (u64::MAX >> (64 - device.profile.tick_bits)));
     event.ticks = ze_kernel_timestamp_data_t { kernelStart: start, kernelEnd: end };
     if event.host_scope {
-        transfer::flush(state, device.number);
+        access::flush(state, device.number);
     }
     flag.store(true, Relaxed);
 }

@@ -4,7 +4,7 @@ use crate::command::{Command, Gate, Queued};
 use crate::entry::{Outcome, misuse};
 use crate::faults::{Faults, Loss};
 use crate::kernels::{Kernel, Program};
-use crate::machine::Device;
+use crate::machine::{Device, Engine, HardwareStream};
 use crate::mapping::Mapping;
 use level_zero_sys::*;
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -16,25 +16,6 @@ pub type Guard = MutexGuard<'static, State>;
 pub fn get() -> Guard {
     static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
     crate::lock(&STATE)
-}
-
-/// Where an object's commands run.
-#[derive(Clone, Copy, Debug)]
-pub struct Engine {
-    pub device: &'static Device,
-    /// Whether it only copies.
-    pub blitter: bool,
-    /// The queue group, and the index in it.
-    pub place: [u32; 2],
-}
-
-/// What all lists and queues of one engine share.
-pub type HardwareStream = (ze_device_handle_t, [u32; 2]);
-
-impl Engine {
-    pub fn hardware_stream(&self) -> HardwareStream {
-        (self.device.handle, self.place)
-    }
 }
 
 #[derive(Debug)]
@@ -67,6 +48,8 @@ pub struct Event {
     pub driver: usize,
     pub timestamps: bool,
     pub counter_based: bool,
+    /// Whether an in-order list has taken it over, once any list has signalled it.
+    pub converted: Option<bool>,
     pub host_scope: bool,
     /// A counter-based event gets a new flag for each signal, while earlier waiters keep the one that they saw.
     pub signalled: Arc<AtomicBool>,
@@ -82,6 +65,8 @@ pub struct List {
     pub mode: ListMode,
     /// Whether a thread is inside an append.
     pub entered: bool,
+    /// Whether it counts a command that was never submitted, as Intel's in-order lists do after a refusal.
+    pub ruined: bool,
 }
 
 #[derive(Debug)]
@@ -167,6 +152,8 @@ pub struct State {
     pub uses: HashMap<usize, usize>,
     /// Under `late-host-writes`: device number, address and bytes.
     pub unflushed: Vec<(usize, usize, Vec<u8>)>,
+    /// Set at exit. A launch then loses its device.
+    pub kernels_stopped: bool,
     pub faults: Faults,
 }
 
@@ -222,10 +209,16 @@ impl State {
         same_driver(self.contexts.get(context.0)?.driver, device.driver, "the device and the context").map(|()| device)
     }
 
+    /// Whether the device is lost and has stopped. A caller who is told so may destroy all that its commands used.
+    pub fn is_dead(&self, number: usize) -> bool {
+        self.faults.lost.contains_key(&number)
+            && !self.streams.values().flatten().any(|queued| queued.engine.device.number == number)
+    }
+
     /// Fails if the device is lost and does not hide it.
     pub fn check_loss(&self, device: usize) -> Outcome {
         match self.faults.lost.get(&device) {
-            Some(Loss::Loud) if crate::scheduler::is_dead(self, device) => Err(ZE_RESULT_ERROR_DEVICE_LOST.into()),
+            Some(Loss::Loud) if self.is_dead(device) => Err(ZE_RESULT_ERROR_DEVICE_LOST.into()),
             _ => Ok(()),
         }
     }

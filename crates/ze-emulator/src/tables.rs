@@ -43,7 +43,7 @@ tables! {
         4 zeDeviceGetModuleProperties, 5 zeDeviceGetCommandQueueGroupProperties, 6 zeDeviceGetMemoryProperties,
         7 zeDeviceGetMemoryAccessProperties, 8 zeDeviceGetCacheProperties, 9 zeDeviceGetImageProperties,
         11 zeDeviceGetP2PProperties, 12 zeDeviceCanAccessPeer, 13 zeDeviceGetStatus,
-        14 zeDeviceGetGlobalTimestamps since 1, 18 zeDeviceGetRootDevice since 7,
+        14 zeDeviceGetGlobalTimestamps since 1, 17 zeDevicePciGetPropertiesExt since 3, 18 zeDeviceGetRootDevice since 7,
     }
     zeGetContextProcAddrTable("context") {
         0 zeContextCreate, 1 zeContextDestroy, 2 zeContextGetStatus, 4 zeContextMakeMemoryResident,
@@ -76,7 +76,7 @@ tables! {
         5 zeMemGetAddressRange, 9 zeMemFreeExt since 3,
     }
     zeGetModuleProcAddrTable("module") {
-        0 zeModuleCreate, 1 zeModuleDestroy, 5 zeModuleGetKernelNames, 6 zeModuleGetProperties,
+        0 zeModuleCreate, 1 zeModuleDestroy, 3 zeModuleGetNativeBinary, 5 zeModuleGetKernelNames, 6 zeModuleGetProperties,
     }
     zeGetModuleBuildLogProcAddrTable("module_build_log") {
         0 zeModuleBuildLogDestroy, 1 zeModuleBuildLogGetString,

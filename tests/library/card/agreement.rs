@@ -25,6 +25,7 @@ const PROGRAMS: &[Program] = &[
     ("a peer's memory", true, memory_of_device_1),
     ("the memory of a card that is no peer", false, memory_of_device_1),
     ("bad allocations", true, bad_allocations),
+    ("the host signals a used event", true, signal_from_host),
     ("a reset", true, reset),
 ];
 
@@ -121,7 +122,8 @@ fn memory_of_device_1() -> String {
             (ze_memory_allocation_properties_t { stype, ..Default::default() }, Default::default());
         (bare.api.zeMemGetAllocProperties)(bare.native.context, memory, &mut properties, &mut owner);
         let resident = (bare.api.zeContextMakeMemoryResident)(bare.native.context, bare.native.device, memory, 64);
-        let results = names(&[resident, bare.copy(memory, near.pointer(), 64, NONE)]);
+        let evicted = (bare.api.zeContextEvictMemory)(bare.native.context, bare.native.device, memory, 64);
+        let results = names(&[resident, evicted, bare.copy(memory, near.pointer(), 64, NONE)]);
         format!("type {}, of device 1 {}, {results}", properties.r#type, owner == other.device)
     };
     let seen = [far.pointer(), shared_memory(other, 64)].map(try_out).join("; ");
@@ -137,6 +139,13 @@ fn bad_allocations() -> String {
     let unknown =
         unsafe { (api.zeMemGetAddressRange)(native.context, (&raw const desc).cast(), &mut null_mut(), &mut 0) };
     names(&[allocate(0), allocate(1 << 40), unknown])
+}
+
+fn signal_from_host() -> String {
+    let bare = Bare::new(COMPUTE, IN_ORDER);
+    let ([source, dest], event) = ([1, 0].map(|value| bare.fixture.device(0, &[value; 64])), bare.events[0]);
+    assert_eq!(bare.copy(source.pointer(), dest.pointer(), 64, event) | bare.wait(PATIENCE), 0);
+    unsafe { names(&[(bare.api.zeEventHostReset)(event), (bare.api.zeEventHostSignal)(event)]) }
 }
 
 fn reset() -> String {

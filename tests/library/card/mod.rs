@@ -2,7 +2,7 @@
 
 mod agreement;
 
-use crate::{copies, large, memory_kinds};
+use crate::{copies, engines, kernel, large, memory_kinds, model};
 use celerity_ze::*;
 use copy_check::Place::{Device, Pinned};
 use copy_check::{Case, check_on_device};
@@ -87,4 +87,107 @@ fn builds_that_honour_in_order_lists_get_them() {
             check_on_device(&backend, &lanes, 0, [Pinned, Device(1)], &case).unwrap();
         });
     }
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn copies_across_a_link_pass_a_held_compute_engine() {
+    for &model in card::all().1 {
+        for build in [&[], card::BUILD_29138] {
+            isolated(&[&[(card::MODEL, model)], build].concat(), || {
+                engines::copy_past_a_busy_compute_engine(|held| {
+                    card::control(if held { "hold compute" } else { "release" })
+                });
+            });
+        }
+    }
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn a_lane_keeps_its_order_across_engines_and_lanes_take_the_copy_engines_in_turn() {
+    isolated_on(&[card::all()], || {
+        engines::alternate_between_engines();
+        let fixture = Fixture::default();
+        let copy_engines = fixture.backend.device_info(0).unwrap().copy_engines;
+        let blits =
+            || (0..copy_engines).map(|engine| card::count(&format!("blits 0 copy{engine}"))).collect::<Vec<_>>();
+        let (source, dest, before) = (fixture.device(0, &[1; 1 << 16]), fixture.host(&[0; 1 << 16]), blits());
+        for lane in (0..copy_engines).map(|_| fixture.backend.lane(0).unwrap()) {
+            lane.copy(&source, &dest, &packed(&[Box3::sized([1, 1, 1 << 16])]), &[]).unwrap().wait(PATIENCE).unwrap();
+        }
+        assert!(blits().iter().zip(&before).all(|(after, before)| after > before), "{before:?}, then {:?}", blits());
+    });
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn a_board_that_claims_peers_and_refuses_the_mapping_loses_nothing_else() {
+    isolated_on(&[card::all(), ("SIM_CARD_PEERS", &["unmappable"]), ("CZE_PEERS", &["check", "force"])], || {
+        let fixture = Fixture::default();
+        let (near, far) = (fixture.device(0, &[1; 4096]), fixture.device(1, &[2; 4096]));
+        let refusal = fixture.copy_all(0, &far, &near, &[]).unwrap_err();
+        assert!(matches!(refusal.kind(), ErrorKind::NoPeerAccess | ErrorKind::OutOfMemory), "{refusal}");
+        assert!(fixture.backend.findings().iter().all(|finding| !finding.is_fault));
+        assert_eq!((fixture.read(0, &near), fixture.read(1, &far)), (vec![1; 4096], vec![2; 4096]));
+    });
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn the_kernel_is_right_at_every_alignment_and_moves_odd_rows_in_wide_units() {
+    isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["1"])], || {
+        kernel::copy_at_every_alignment();
+        let fixture = Fixture::default();
+        let (source, dest) = (fixture.device(0, &vec![1; 1 << 21]), fixture.device(0, &vec![0; 1 << 21]));
+        let instructions = |allocation, extents| {
+            let copy = || {
+                fixture.lanes[0]
+                    .copy(&source, &dest, &in_place(allocation, &[Box3::sized(extents)]), &[])
+                    .unwrap()
+                    .wait(PATIENCE)
+                    .unwrap()
+            };
+            emulator::growth(|| card::count("instructions"), copy)
+        };
+        let one_run = instructions([1, 1, 1 << 20], [1, 1, 1 << 20]);
+        let (aligned, odd) =
+            (instructions([1, 1024, 1040], [1, 1024, 1024]), instructions([1, 1024, 1025], [1, 1024, 1023]));
+        println!("instructions for a mebibyte: the driver's 1D copy {one_run}, aligned rows {aligned}, odd rows {odd}");
+        // Byte by byte they would take sixteen times as many.
+        assert!(odd < 3 * aligned);
+    });
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn an_event_of_another_context_is_honoured() {
+    isolated_on(&[card::all(), ("CZE_STRATEGY", &["region"])], || {
+        let (ours, theirs) = (Fixture::default(), Fixture::default());
+        let (source, middle, dest) =
+            (theirs.device(1, &[7; 4096]), theirs.host(&[0; 4096]), ours.device(0, &[0; 4096]));
+        card::control("hold 1");
+        let first = [theirs.copy_all(1, &source, &middle, &[]).unwrap()];
+        let whole = [Box3::sized([1, 1, 4096])];
+        let copy = RawCopy {
+            source: middle.pointer(),
+            dest: dest.pointer(),
+            request: packed(&whole),
+            after: &first,
+            after_native: &[],
+        };
+        // SAFETY: both buffers have that size, and outlive the read below.
+        let second = unsafe { ours.lanes[0].copy_raw(&copy) }.unwrap();
+        assert!(second.wait(std::time::Duration::from_millis(50)).is_err());
+        card::control("release");
+        assert_eq!(ours.read(0, &dest), [7; 4096]);
+    });
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn mixed_work_agrees_with_the_model() {
+    isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["3"])], || {
+        model::run(model::requests("TEST_MODEL_CARD_REQUESTS", 300), 1)
+    });
 }

@@ -103,6 +103,7 @@ impl Job {
             wait_event_count: 0,
             native_wait_events: null(),
             native_wait_event_count: 0,
+            flags: 0,
         };
         Ok(Self {
             request,

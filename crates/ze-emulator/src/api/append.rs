@@ -1,12 +1,14 @@
 //! Appends: each builds one command, and says how it is ordered on a list that is not in-order.
 
+use crate::access;
 use crate::command::{Command, Work};
 use crate::entry::{Outcome, count, enter, misuse};
 use crate::faults::PeerFault;
+use crate::machine::Engine;
 use crate::pointers::In;
 use crate::scheduler;
-use crate::state::{self, Engine, ListMode, State, same_driver};
-use crate::transfer::{self, Side, Transfer};
+use crate::state::{self, ListMode, State, same_driver};
+use crate::transfer::{Side, Transfer};
 use level_zero_sys::*;
 use std::sync::Arc;
 
@@ -31,6 +33,16 @@ fn append(
     let (engine, in_order) = (owner.engine, owner.in_order);
 
     let mut command = build(&mut state, engine)?;
+    if matches!(command.work, Work::Refused) {
+        state.lists.get(list.0)?.ruined |= in_order;
+        return Err(ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY.into());
+    }
+    if state.lists.get(list.0)?.ruined {
+        return Err(misuse(
+            ZE_RESULT_ERROR_UNKNOWN,
+            "after a refused submission, Intel's driver sends that command again with this one",
+        ));
+    }
     command.signal = (signal != NO_EVENT).then_some(signal.0);
     command.waits = waits.iter().map(|event| event.0).collect();
     command.uses.push(list.0);
@@ -41,6 +53,11 @@ fn append(
     }
     if signal != NO_EVENT && !in_order && state.events.get(signal.0)?.counter_based {
         return Err(misuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, "only in-order lists can signal a counter-based event"));
+    }
+    if signal != NO_EVENT && engine.device.profile.converts_events {
+        let converts = in_order && matches!(state.lists.get(list.0)?.mode, ListMode::Immediate { .. });
+        let event = state.events.get(signal.0)?;
+        event.converted = Some(converts && event.converted != Some(false));
     }
     match &mut state.lists.get(list.0)?.mode {
         ListMode::Recorded { closed: true, .. } => Err(misuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, "the list is closed")),
@@ -107,7 +124,7 @@ pub extern "C" fn zeCommandListAppendWriteGlobalTimestamp(
 ) -> ze_result_t {
     enter("zeCommandListAppendWriteGlobalTimestamp", || {
         append(list, signal, waits.slice(wait_count as usize)?, |state, engine| {
-            let uses = transfer::target(state, engine.device, dest, size_of::<u64>())?.base.into_iter().collect();
+            let uses = access::target(state, engine.device, dest, size_of::<u64>())?.base.into_iter().collect();
             Ok(Command { work: Work::WriteClock(dest), uses, ..Command::barrier() })
         })
     })
@@ -203,7 +220,7 @@ pub extern "C" fn zeCommandListAppendMemoryFill(
         }
         let work = Work::Fill { dest, size, pattern: pattern.slice(pattern_size)?.to_vec() };
         append(list, signal, waits.slice(wait_count as usize)?, |state, engine| {
-            Ok(Command::of(work, transfer::target(state, engine.device, dest, size)?.base.into_iter().collect()))
+            Ok(Command::of(work, access::target(state, engine.device, dest, size)?.base.into_iter().collect()))
         })
     })
 }
@@ -244,16 +261,16 @@ pub extern "C" fn zeCommandListAppendLaunchKernel(
             // A kernel may be given pointers that it never follows, so only those into live allocations are checked.
             for owner in launch.pointers().filter_map(|address| state.allocation_at(address)?.device) {
                 // Like Intel's driver, it does not tell the caller that a peer's memory cannot be mapped.
-                if owner.driver == engine.device.driver && !transfer::can_import(state, engine.device, owner)? {
+                if owner.driver == engine.device.driver && !access::can_import(state, engine.device, owner)? {
                     return Ok(Command::of(Work::LoseDevice, Vec::new()));
                 }
             }
             let find = |address| match state.allocation_at(address) {
-                Some(_) => transfer::target(state, engine.device, address, 1),
-                None => Ok(transfer::Target::default()),
+                Some(_) => access::target(state, engine.device, address, 1),
+                None => Ok(access::Target::default()),
             };
             let targets = launch.pointers().map(find).collect::<Outcome<Vec<_>>>()?;
-            let fault = transfer::link_fault(state, engine.device, &targets);
+            let fault = access::link_fault(state, engine.device, &targets);
             let ordinary = targets.iter().any(|target| target.base.is_none());
             if ordinary {
                 count("launches-on-ordinary-memory");
@@ -261,7 +278,7 @@ pub extern "C" fn zeCommandListAppendLaunchKernel(
             let broken = state.faults.broken_kernels
                 || fault == Some(PeerFault::GarbleKernel)
                 || (ordinary && state.faults.garble_ordinary);
-            let work = transfer::swallowed_by(fault)
+            let work = access::swallowed_by(fault)
                 .unwrap_or_else(|| if broken { Work::Nothing } else { Work::Launch(Arc::new(launch)) });
             Ok(Command::of(work, targets.iter().filter_map(|target| target.base).chain([kernel.0]).collect()))
         })

@@ -3,7 +3,7 @@
 use crate::entry::{Outcome, enter};
 use crate::machine::{self, Device};
 use crate::pointers::{Out, extension, name};
-use crate::{scheduler, state, transfer};
+use crate::{access, scheduler, state};
 use level_zero_sys::*;
 use std::ffi::c_void;
 
@@ -31,6 +31,9 @@ pub extern "C" fn zeDeviceGet(
 ) -> ze_result_t {
     enter("zeDeviceGet", || {
         let driver = machine::driver(driver)?;
+        if state::get().faults.broken_driver == Some(driver) {
+            return Err(ZE_RESULT_ERROR_UNKNOWN.into());
+        }
         list_devices(count, devices, |device| device.driver == driver && device.listed)
     })
 }
@@ -201,7 +204,7 @@ pub extern "C" fn zeDeviceGetImageProperties(device: ze_device_handle_t, _proper
 fn reaches(device: ze_device_handle_t, peer: ze_device_handle_t) -> Outcome<bool> {
     let (device, peer) = (machine::device(device)?, machine::device(peer)?);
     state::same_driver(device.driver, peer.driver, "the devices")?;
-    transfer::can_access(&state::get(), device, peer)
+    access::can_access(&state::get(), device, peer)
 }
 
 /// Like Intel's, it leaves the flags unwritten if there is no access.
@@ -230,7 +233,7 @@ pub extern "C" fn zeDeviceCanAccessPeer(
 pub extern "C" fn zeDeviceGetStatus(device: ze_device_handle_t) -> ze_result_t {
     enter("zeDeviceGetStatus", || {
         let number = machine::device(device)?.number;
-        if scheduler::is_dead(&state::get(), number) { Err(ZE_RESULT_ERROR_DEVICE_LOST.into()) } else { Ok(()) }
+        if state::get().is_dead(number) { Err(ZE_RESULT_ERROR_DEVICE_LOST.into()) } else { Ok(()) }
     })
 }
 
@@ -244,5 +247,17 @@ pub extern "C" fn zeDeviceGetGlobalTimestamps(
         let device = machine::device(device)?;
         let now = scheduler::ticks(device);
         host.set(now * (1_000_000_000 / device.profile.ticks_per_second)).and(ticks.set(now))
+    })
+}
+
+/// Cards sit on buses 0xa0 and up, as the simulated ones do.
+#[unsafe(no_mangle)]
+pub extern "C" fn zeDevicePciGetPropertiesExt(
+    device: ze_device_handle_t,
+    properties: Out<ze_pci_ext_properties_t>,
+) -> ze_result_t {
+    enter("zeDevicePciGetPropertiesExt", || {
+        let bus = 0xa0 + machine::device(device)?.number as u32;
+        properties.update(|properties| properties.address = [0, bus, 0, 0])
     })
 }

@@ -1,18 +1,24 @@
 //! Start-up, drivers and contexts.
 
 use crate::entry::{Outcome, enter};
-use crate::machine;
 use crate::pointers::{In, Out, name};
 use crate::state::{self, Context};
+use crate::{inject, machine, report, variable};
 use level_zero_sys::*;
 use std::ffi::c_char;
+use std::sync::LazyLock;
 
 /// Those without which DPC++ cannot launch with offsets, link modules or use its second adapter.
 const EXTENSIONS: [&str; 3] =
     ["ZE_experimental_global_offset", "ZE_experimental_module_program", "ZE_experimental_event_pool_counter_based"];
 
 fn start() -> Outcome<&'static machine::Machine> {
-    let machine = machine::get()?;
+    static FAULTS_UNDERSTOOD: LazyLock<bool> = LazyLock::new(|| {
+        let faults = variable("ZE_EMULATOR_FAULTS").unwrap_or_default();
+        inject::apply(&faults).inspect_err(|error| report::say(format_args!("{error}"))).is_ok()
+    });
+    let machine = machine::get()
+        .and_then(|machine| FAULTS_UNDERSTOOD.then_some(machine).ok_or(ZE_RESULT_ERROR_UNINITIALIZED.into()))?;
     if state::get().faults.wrong_version { Err(ZE_RESULT_ERROR_UNSUPPORTED_VERSION.into()) } else { Ok(machine) }
 }
 
@@ -40,7 +46,7 @@ pub extern "C" fn zeInitDrivers(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn zeDriverGet(count: Out<u32>, drivers: Out<ze_driver_handle_t>) -> ze_result_t {
-    enter("zeDriverGet", || drivers.list(&count, &machine::get()?.driver_handles(), |slot, driver| *slot = *driver))
+    enter("zeDriverGet", || drivers.list(&count, &start()?.driver_handles(), |slot, driver| *slot = *driver))
 }
 
 #[unsafe(no_mangle)]

@@ -68,6 +68,7 @@ pub extern "C" fn zeEventCreate(
             driver: owner.driver,
             timestamps: owner.timestamps,
             counter_based: owner.counter_based,
+            converted: None,
             host_scope: desc.signal & ZE_EVENT_SCOPE_FLAG_HOST != 0,
             // Until its first signal is appended, a counter-based event holds nothing back.
             signalled: Arc::new(owner.counter_based.into()),
@@ -92,6 +93,9 @@ fn set_from_host(state: &mut State, handle: ze_event_handle_t, signalled: bool) 
     let event = state.events.get(handle.0)?;
     if event.counter_based {
         return Err(misuse(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, "the host cannot change a counter-based event"));
+    }
+    if signalled && event.converted == Some(true) {
+        return Err(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE.into());
     }
     event.signalled.store(signalled, Relaxed);
     event.signaller = None;

@@ -3,9 +3,10 @@
 use super::device::queue_groups;
 use crate::command::{Command, Work};
 use crate::entry::{Outcome, enter, misuse};
+use crate::machine::Engine;
 use crate::pointers::{In, Out};
 use crate::scheduler;
-use crate::state::{self, Engine, Fence, List, ListMode, Queue, State};
+use crate::state::{self, Fence, List, ListMode, Queue, State};
 use level_zero_sys::*;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -30,7 +31,7 @@ fn engine(
 
 fn create_list(state: &mut State, engine: Engine, in_order: bool, mode: ListMode) -> ze_command_list_handle_t {
     let in_order = in_order && !engine.device.profile.old_driver;
-    ze_command_list_handle_t(state.lists.insert(List { engine, in_order, mode, entered: false }))
+    ze_command_list_handle_t(state.lists.insert(List { engine, in_order, mode, entered: false, ruined: false }))
 }
 
 #[unsafe(no_mangle)]
@@ -68,7 +69,10 @@ pub extern "C" fn zeCommandListDestroy(list: ze_command_list_handle_t) -> ze_res
     enter("zeCommandListDestroy", || {
         let mut state = state::get();
         state.idle(list.0, "a list is destroyed")?;
-        state.lists.remove(list.0).map(drop)
+        if state.lists.remove(list.0)?.ruined {
+            return Err(misuse(ZE_RESULT_ERROR_UNKNOWN, "after a refused submission, this hangs on Intel's driver"));
+        }
+        Ok(())
     })
 }
 
@@ -98,7 +102,10 @@ pub extern "C" fn zeCommandListReset(list: ze_command_list_handle_t) -> ze_resul
 pub extern "C" fn zeCommandListHostSynchronize(list: ze_command_list_handle_t, timeout_ns: u64) -> ze_result_t {
     enter("zeCommandListHostSynchronize", || {
         let mut state = state::get();
-        let device = state.lists.get(list.0)?.engine.device;
+        let &mut List { engine: Engine { device, .. }, ruined, .. } = state.lists.get(list.0)?;
+        if ruined {
+            return scheduler::wait_until(state, timeout_ns, |_| Ok(false)).map(drop);
+        }
         scheduler::wait_for_stream(state, list.0, device, timeout_ns)
     })
 }

@@ -4,7 +4,7 @@ use crate::entry::{Outcome, enter, misuse};
 use crate::mapping::{Mapping, PAGE};
 use crate::pointers::{In, Out, extension};
 use crate::state::{self, Allocation, Guard, State};
-use crate::{report, scheduler, transfer};
+use crate::{access, report, scheduler};
 use level_zero_sys::*;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -200,7 +200,7 @@ pub extern "C" fn zeContextMakeMemoryResident(
         let device = state.device_in(context, device)?;
         match find(&mut state, context, address)?.map(|allocation| allocation.device) {
             Some(None) => Ok(()),
-            Some(Some(owner)) if transfer::can_import(&state, device, owner)? => Ok(()),
+            Some(Some(owner)) if access::can_import(&state, device, owner)? => Ok(()),
             _ => Err(ZE_RESULT_ERROR_INVALID_ARGUMENT.into()),
         }
     })
@@ -210,8 +210,14 @@ pub extern "C" fn zeContextMakeMemoryResident(
 pub extern "C" fn zeContextEvictMemory(
     context: ze_context_handle_t,
     device: ze_device_handle_t,
-    _address: usize,
+    address: usize,
     _size: usize,
 ) -> ze_result_t {
-    enter("zeContextEvictMemory", || state::get().device_in(context, device).map(drop))
+    enter("zeContextEvictMemory", || {
+        let mut state = state::get();
+        let device = state.device_in(context, device)?;
+        // Like Intel's driver, it does not find a peer's memory here.
+        let is_near = |allocation: &&Allocation| allocation.device.is_none_or(|owner| owner.number == device.number);
+        find(&mut state, context, address)?.filter(is_near).map(drop).ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT.into())
+    })
 }

@@ -1,15 +1,19 @@
 //! Modules and kernels.
 
 use super::device::MAX_GROUP_SIZE;
-use crate::entry::{Outcome, enter, misuse};
+use crate::entry::{Outcome, count, enter, misuse};
 use crate::kernels::{Kernel, Program, Source};
 use crate::pointers::{self, In, Out, extension};
+use crate::scheduler;
 use crate::state::{self, BuildLog};
 use level_zero_sys::*;
 use std::ffi::c_char;
 
 const SUGGESTED_GROUP_SIZE: u32 = 256;
 const SUB_GROUP_SIZE: u32 = 16;
+
+/// A native binary here is this, and then the SPIR-V.
+const BINARY_MARK: &[u8] = b"ze-emulator binary\n";
 
 /// # Safety
 /// All that the descriptor points to is valid.
@@ -49,14 +53,20 @@ pub extern "C" fn zeModuleCreate(
     enter("zeModuleCreate", || {
         let desc = desc.get()?;
         state::get().device_in(context, device)?;
-        if desc.format != ZE_MODULE_FORMAT_IL_SPIRV {
-            return Err(ZE_RESULT_ERROR_INVALID_NATIVE_BINARY.into());
-        }
         // SAFETY: the caller built the descriptor.
-        let sources = unsafe { sources(&desc) }?;
+        let sources = unsafe {
+            match desc.format {
+                ZE_MODULE_FORMAT_IL_SPIRV => sources(&desc).inspect(|_| count("compilations"))?,
+                _ => {
+                    let spirv = pointers::slice(desc.pInputModule, desc.inputSize)?.strip_prefix(BINARY_MARK);
+                    vec![Source::new(spirv.ok_or(ZE_RESULT_ERROR_INVALID_NATIVE_BINARY)?, None)?]
+                }
+            }
+        };
         let refused = state::get().faults.no_compiler;
         let built =
             if refused { Err("the emulator's compiler is switched off".to_owned()) } else { Program::build(sources) };
+        built.iter().for_each(|_| scheduler::stop_kernels_at_exit());
         let mut state = state::get();
         if !log.is_null() {
             log.set(ze_module_build_log_handle_t(
@@ -70,6 +80,20 @@ pub extern "C" fn zeModuleCreate(
 #[unsafe(no_mangle)]
 pub extern "C" fn zeModuleDestroy(module: ze_module_handle_t) -> ze_result_t {
     enter("zeModuleDestroy", || state::get().modules.remove(module.0).map(drop))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn zeModuleGetNativeBinary(
+    module: ze_module_handle_t,
+    size: Out<usize>,
+    binary: Out<u8>,
+) -> ze_result_t {
+    enter("zeModuleGetNativeBinary", || {
+        let spirv =
+            state::get().modules.get(module.0)?.plain_spirv.clone().ok_or(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE)?;
+        let bytes = [BINARY_MARK, &spirv].concat();
+        if binary.is_null() { size.set(bytes.len()) } else { binary.set_all(&bytes[..bytes.len().min(size.get()?)]) }
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -29,6 +29,7 @@ static ALLOCATIONS: Mutex<BTreeMap<usize, (usize, Option<ze_device_handle_t>)>> 
 struct Event {
     cuda: Handle,
     recorded: AtomicBool,
+    signalled_by_host: AtomicBool,
 }
 
 struct Kernel {
@@ -72,7 +73,9 @@ fn find(address: usize) -> Option<(usize, usize, Option<ze_device_handle_t>)> {
 fn wait(event: &Event, timeout_ns: u64) -> Outcome {
     let (cuda, start) = (driver::get()?, (timeout_ns > 0).then(Instant::now));
     // SAFETY: see the module.
-    while !(event.recorded.load(Relaxed) && unsafe { cuda.query(event.cuda) }?) {
+    while !(event.signalled_by_host.load(Relaxed)
+        || (event.recorded.load(Relaxed) && unsafe { cuda.query(event.cuda) }?))
+    {
         if start.is_none_or(|start| start.elapsed() > Duration::from_nanos(timeout_ns)) {
             return Err(ZE_RESULT_NOT_READY.into());
         }
@@ -123,17 +126,22 @@ entry_points! {
         properties.update(|properties| properties.r#type = found.map_or(ZE_MEMORY_TYPE_UNKNOWN, known))
     }
     zeMemGetAddressRange(_: Handle, address: usize, base: Out<usize>, size: Out<usize>) {
-        let found = find(address).ok_or(ZE_RESULT_ERROR_UNKNOWN)?;
+        let found = find(address).ok_or(ZE_RESULT_ERROR_ADDRESS_NOT_FOUND)?;
         base.set_optional(found.0).and(size.set_optional(found.1))
     }
     zeEventCreate(_: Handle, _: Handle, event: Out<*mut Event>) {
-        event.set(Box::into_raw(Box::new(Event { cuda: driver::get()?.create_event()?, recorded: false.into() })))
+        event.set(Box::into_raw(Box::new(Event { cuda: driver::get()?.create_event()?, recorded: false.into(), signalled_by_host: false.into() })))
     }
     zeEventDestroy(event: Box<Event>) {
         Ok(driver::get()?.destroy_event(event.cuda)?)
     }
     zeEventHostReset(event: &Event) {
         event.recorded.store(false, Relaxed);
+        event.signalled_by_host.store(false, Relaxed);
+        Ok(())
+    }
+    zeEventHostSignal(event: &Event) {
+        event.signalled_by_host.store(true, Relaxed);
         Ok(())
     }
     zeEventQueryStatus(event: &Event) {
@@ -173,6 +181,9 @@ entry_points! {
             return Err(ZE_RESULT_ERROR_MODULE_BUILD_FAILURE.into());
         }
         module.set(driver::get()?.build_module(KERNEL_SOURCE)?)
+    }
+    zeModuleGetNativeBinary(_: Handle, _: Handle, _: Handle) {
+        Err(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE.into())
     }
     zeModuleDestroy(module: Handle) {
         Ok(driver::get()?.destroy_module(module)?)

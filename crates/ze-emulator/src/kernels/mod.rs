@@ -44,6 +44,8 @@ impl Source {
 pub struct Program {
     built: opencl::Program,
     pub kernels: Vec<Signature>,
+    /// Its source, if that is one module with no constants set.
+    pub plain_spirv: Option<Vec<u8>>,
 }
 
 impl Program {
@@ -57,7 +59,11 @@ impl Program {
         let interfaces: Option<Vec<_>> = sources.iter().map(|source| spirv::read(&source.spirv)).collect();
         let kernels =
             interfaces.ok_or("the module is not SPIR-V")?.into_iter().flat_map(|interface| interface.kernels).collect();
-        let program = Arc::new(Self { built: opencl::Program::build(&sources)?, kernels });
+        let plain_spirv = sources
+            .first()
+            .filter(|first| sources.len() == 1 && first.constants.is_empty())
+            .map(|only| only.spirv.clone());
+        let program = Arc::new(Self { built: opencl::Program::build(&sources)?, kernels, plain_spirv });
         cache.insert(sources, program.clone());
         Ok(program)
     }

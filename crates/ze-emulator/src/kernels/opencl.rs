@@ -2,7 +2,7 @@
 
 use super::{Argument, Source};
 use crate::functions::functions;
-use crate::{lock, scheduler, state, variable};
+use crate::{lock, variable};
 use level_zero_sys::name_to_string;
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -14,9 +14,6 @@ type Handle = usize;
 
 const CL_DEVICE_TYPE_CPU: u64 = 2;
 const CL_PROGRAM_BUILD_LOG: u32 = 0x1183;
-
-/// How long an exiting process lets its commands finish before the runtime's own exit handlers run.
-const EXIT_GRACE_NS: u64 = 1_000_000_000;
 
 functions! { Functions:
     clGetPlatformIDs(u32, *mut Handle, *mut u32) -> i32;
@@ -106,13 +103,6 @@ impl Runtime {
     }
 }
 
-/// The runtime tears itself down at exit, and crashes if a kernel is running then.
-extern "C" fn finish_commands() {
-    if !crate::report::is_forked_child() {
-        drop(scheduler::wait_until(state::get(), EXIT_GRACE_NS, |state| Ok(state.streams.is_empty())));
-    }
-}
-
 pub struct Range {
     pub offset: [usize; 3],
     pub global: [usize; 3],
@@ -156,9 +146,6 @@ impl Program {
                 })?,
             }
         };
-        // Handlers run in reverse, and a build may have registered more of the runtime's.
-        // SAFETY: the handler does not unwind, and this library is never unloaded.
-        unsafe { libc::atexit(finish_commands) };
         Ok(Self { handle, kernels: Mutex::default() })
     }
 

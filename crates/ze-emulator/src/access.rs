@@ -1,0 +1,177 @@
+//! What copies may touch, and how Intel's engines and bad links get them wrong.
+
+use crate::command::{Command, Work};
+use crate::entry::{Outcome, count, misuse};
+use crate::faults::PeerFault;
+use crate::machine::{self, Device, Engine};
+use crate::report;
+use crate::state::State;
+use crate::transfer::{Side, Transfer};
+use level_zero_sys::*;
+
+/// The blitter's pitch field has 18 bits.
+const BLIT_PITCH_MASK: usize = (1 << 18) - 1;
+const LOW_32: usize = u32::MAX as usize;
+
+/// What an engine finds at an address.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Target {
+    /// The start of the allocation, unless it is ordinary host memory.
+    pub base: Option<usize>,
+    pub owner: Option<&'static Device>,
+}
+
+pub fn can_access(state: &State, from: &Device, to: &Device) -> Outcome<bool> {
+    let one_way = state.faults.peer == Some(PeerFault::OneWay) && from.number > to.number;
+    Ok(from.number == to.number || (machine::get()?.peers && !one_way))
+}
+
+/// What [`can_access`] claims may still be refused.
+pub fn can_import(state: &State, from: &Device, to: &Device) -> Outcome<bool> {
+    Ok(from.number == to.number || (can_access(state, from, to)? && state.faults.peer != Some(PeerFault::Refuse)))
+}
+
+/// Checks that `device` may touch `size` bytes at `address`.
+pub fn target(state: &State, device: &Device, address: usize, size: usize) -> Outcome<Target> {
+    let refuse = |complaint: String| Err(misuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, complaint));
+    let Some(allocation) = state.allocation_at(address) else {
+        if address == 0 || state.freed.iter().any(|freed| freed.bytes.contains(&address)) {
+            return refuse(format!("{address:#x} is null or was freed"));
+        }
+        if state.allocations.range(..address).next_back().is_some_and(|(_, before)| before.mapping.borders(address)) {
+            return refuse(format!("{address:#x} lies just beyond the end of an allocation"));
+        }
+        return Ok(Target::default());
+    };
+    let bytes = &allocation.mapping.bytes;
+    if size > bytes.end - address {
+        return refuse(format!(
+            "{size} bytes at offset {} overrun an allocation of {}",
+            address - bytes.start,
+            bytes.len()
+        ));
+    }
+    // Shared memory that was given a device belongs to it, and other GPUs import it like its device memory.
+    let owner = allocation.device;
+    match owner {
+        None if allocation.driver != device.driver => Ok(Target::default()),
+        Some(_) if allocation.driver != device.driver => refuse("it names the device memory of another driver".into()),
+        Some(owner) if owner.number != device.number => {
+            count("peer-commands");
+            if !can_import(state, device, owner)? {
+                return Err(ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY.into());
+            }
+            Ok(Target { base: Some(bytes.start), owner: Some(owner) })
+        }
+        _ => Ok(Target { base: Some(bytes.start), owner }),
+    }
+}
+
+/// The fault of the peer link, if one of the targets lies across it.
+pub fn link_fault(state: &State, device: &Device, targets: &[Target]) -> Option<PeerFault> {
+    state
+        .faults
+        .peer
+        .filter(|_| targets.iter().any(|target| target.owner.is_some_and(|owner| owner.number != device.number)))
+}
+
+/// What becomes of a command on a link that does worse than garble.
+pub fn swallowed_by(fault: Option<PeerFault>) -> Option<Work> {
+    match fault? {
+        PeerFault::Silent => Some(Work::Nothing),
+        PeerFault::Lose => Some(Work::LoseDevice),
+        PeerFault::Hang => Some(Work::Hang),
+        PeerFault::Unmappable => Some(Work::Refused),
+        _ => None,
+    }
+}
+
+impl Transfer {
+    /// Checks the copy, and damages it as the engine and the faults would.
+    pub fn into_command(mut self, state: &State, engine: Engine, is_region: bool) -> Outcome<Command> {
+        if is_region {
+            self.substitute_zeros(engine)?;
+        } else if self.source.address.abs_diff(self.dest.address) < self.width {
+            return Err(misuse(ZE_RESULT_ERROR_OVERLAPPING_REGIONS, "the source and the destination overlap"));
+        }
+        let find = |side: &Side| target(state, engine.device, side.address, self.span(side));
+        let targets @ [source, dest] = [find(&self.source)?, find(&self.dest)?];
+        if is_region {
+            self.spring_traps(engine, targets);
+        }
+        let number = |target: Target| target.owner.map(|owner| owner.number);
+        let fault = link_fault(state, engine.device, &targets);
+        self.device_to_host = source.owner.is_some() && dest.owner.is_none();
+        self.garbled_if_compressible =
+            fault == Some(PeerFault::Compressed) && number(source) != Some(engine.device.number);
+        self.garbled = match fault {
+            Some(PeerFault::GarbleOneWay) => number(source) > number(dest),
+            Some(PeerFault::GarblePush) => number(source) == Some(engine.device.number),
+            Some(PeerFault::GarbleLarge) => self.width * self.rows * self.slices > 64 << 10,
+            _ => is_region && state.faults.garble_ordinary && targets.iter().any(|target| target.base.is_none()),
+        };
+        Ok(Command::of(
+            swallowed_by(fault).unwrap_or(Work::Transfer(self)),
+            targets.iter().filter_map(|target| target.base).collect(),
+        ))
+    }
+
+    fn substitute_zeros(&mut self, engine: Engine) -> Outcome {
+        if self.rows == 0 {
+            report::complain(format_args!("a region of height 0 makes Intel's driver underflow"));
+            self.rows = engine.blitter.into();
+        }
+        for side in [&mut self.source, &mut self.dest] {
+            if side.row_pitch == 0 && side.slice_pitch != 0 {
+                return Err(misuse(
+                    ZE_RESULT_ERROR_INVALID_ARGUMENT,
+                    "a pitch of 0 with a slice pitch makes Intel's driver abort",
+                ));
+            }
+            if side.row_pitch == 0 && engine.blitter {
+                side.row_pitch = self.width;
+            } else if (side.row_pitch == 0 && self.rows > 1) || (side.slice_pitch == 0 && self.slices > 1) {
+                report::complain(format_args!("a pitch of 0 is taken literally, so rows or slices alias"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Each trap only lowers addresses, so the copy stays within the allocations that were checked.
+    fn spring_traps(&mut self, engine: Engine, targets: [Target; 2]) {
+        let sprung =
+            |trap: &str| report::complain(format_args!("a region copy gives wrong bytes on Intel's driver: {trap}"));
+        let profile = &engine.device.profile;
+        if !engine.blitter && self.span(&self.source).max(self.span(&self.dest)) > LOW_32 {
+            sprung("it spans 4 GiB or more, and indices have 32 bits");
+            self.offset_mask = LOW_32;
+        }
+        if engine.blitter && self.width > profile.blit_width {
+            sprung("its rows are wider than one blit");
+            self.width = profile.blit_width;
+        }
+        let spans = [self.span(&self.source), self.span(&self.dest)];
+        for ((side, target), span) in [&mut self.source, &mut self.dest].into_iter().zip(targets).zip(spans) {
+            if engine.blitter && side.row_pitch > BLIT_PITCH_MASK && self.rows > 1 {
+                sprung("its pitch exceeds the copy engine's");
+                side.row_pitch &= BLIT_PITCH_MASK;
+            }
+            let Some(base) = target.base.filter(|_| engine.blitter || profile.stateful_regions) else { continue };
+            if side.address - base > LOW_32 {
+                sprung("it starts 4 GiB or more into its allocation");
+                side.address = base + ((side.address - base) & LOW_32);
+            } else if !engine.blitter && span <= LOW_32 && side.address - base + span - 1 > LOW_32 {
+                sprung("it ends past the first 4 GiB of its allocation");
+            }
+        }
+    }
+}
+
+/// Lets the host see the writes that a device has held back.
+pub fn flush(state: &mut State, device: usize) {
+    for (_, address, bytes) in state.unflushed.extract_if(.., |(writer, ..)| *writer == device) {
+        // SAFETY: the range was checked at the append. Freeing an allocation drops the writes to it, and ordinary memory
+        // must stay until the caller has seen a host-scope signal, which comes after this.
+        unsafe { (address as *mut u8).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    }
+}

@@ -1,0 +1,76 @@
+//! The text form of the faults. `docs/emulator.md` lists them.
+
+use crate::entry::{GATE, Injection};
+use crate::faults::{Faults, Loss, PeerFault};
+use crate::{lock, scheduler, state};
+
+const PEER_FAULTS: [(&str, PeerFault); 11] = [
+    ("unmappable", PeerFault::Unmappable),
+    ("compressed", PeerFault::Compressed),
+    ("one-way", PeerFault::OneWay),
+    ("refuse", PeerFault::Refuse),
+    ("silent", PeerFault::Silent),
+    ("garble-one-way", PeerFault::GarbleOneWay),
+    ("garble-push", PeerFault::GarblePush),
+    ("garble-large", PeerFault::GarbleLarge),
+    ("garble-kernel", PeerFault::GarbleKernel),
+    ("lose", PeerFault::Lose),
+    ("hang", PeerFault::Hang),
+];
+
+/// Applies a comma-separated list of faults.
+pub fn apply(list: &str) -> Result<(), String> {
+    let outcome = list.split(',').map(str::trim).filter(|fault| !fault.is_empty()).try_for_each(|fault| {
+        let (name, value) = fault.split_once('=').unwrap_or((fault, ""));
+        apply_one(name.trim(), value.trim()).ok_or(format!("{fault:?} is not a fault; docs/emulator.md lists them"))
+    });
+    scheduler::wake_all();
+    outcome
+}
+
+fn number(text: &str) -> Option<u64> {
+    text.strip_prefix("0x").map_or_else(|| text.parse().ok(), |hex| u64::from_str_radix(hex, 16).ok())
+}
+
+fn apply_one(name: &str, value: &str) -> Option<()> {
+    let mut state = state::get();
+    let device = || number(value).map(|number| number as usize);
+    match name {
+        "fail" | "fail-from" => {
+            let (only, nth) = value.rsplit_once(':').map_or((None, value), |(call, nth)| (Some(call.to_owned()), nth));
+            lock(&GATE).injection =
+                Some(Injection { only, skip: number(nth)?.checked_sub(1)?, lasting: name == "fail-from" });
+        }
+        "teardown" => lock(&GATE).torn_down = true,
+        "clear" => {
+            lock(&GATE).injection = None;
+            state.faults = Faults { lost: std::mem::take(&mut state.faults.lost), ..Faults::default() };
+        }
+        "stall" => state.faults.stalled.push(device()?),
+        "broken-driver" => state.faults.broken_driver = Some(device()?),
+        "busy" => state.faults.busy.push(device()?),
+        "reset" => scheduler::lose_device(&mut state, device()?, Loss::Reset),
+        "lose" => scheduler::lose_device(&mut state, device()?, Loss::Loud),
+        "lose-silently" => scheduler::lose_device(&mut state, device()?, Loss::Silent),
+        "lose-after" => state.faults.lose_after = Some(number(value)?),
+        "peer" => state.faults.peer = Some(PEER_FAULTS.iter().find(|(known, _)| *known == value)?.1),
+        "clock" => {
+            state.faults.clock =
+                value.split_once(':').and_then(|(next, step)| number(next).zip(number(step))).map(Some)?
+        }
+        _ if !value.is_empty() => return None,
+        "block-appends" => state.faults.block_appends = true,
+        "newest-first" => state.faults.newest_first = true,
+        "late-host-writes" => state.faults.late_host_writes = true,
+        "host-short-cuts" => state.faults.host_short_cuts = true,
+        "garble-ordinary" => state.faults.garble_ordinary = true,
+        "broken-kernels" => state.faults.broken_kernels = true,
+        "no-compiler" => state.faults.no_compiler = true,
+        "wrong-version" => state.faults.wrong_version = true,
+        "no-host-memory" => state.faults.no_host_memory = true,
+        "copy-group-first" => state.faults.copy_group_first = true,
+        "imported-host" => state.faults.imported_host = true,
+        _ => return None,
+    }
+    Some(())
+}

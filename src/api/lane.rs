@@ -1,0 +1,185 @@
+//! A sequence of copies that run in order on one device.
+
+use super::submit::Submitter;
+use super::{Backend, Buffer};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::lock;
+use crate::exec::Runner;
+use crate::plan::Request;
+use crate::queue::{Device, Event};
+use crate::ze;
+use level_zero_sys::{ze_context_handle_t, ze_event_handle_t};
+use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// The most lanes that one backend may have open.
+pub const MAX_LANES: usize = 4096;
+
+/// The most events that one request may wait for.
+pub const MAX_WAITS: usize = 4096;
+
+/// Copies on one lane run in order. Those of different lanes overlap if they run on different engines. Threads may share a lane, and then take turns.
+///
+/// Dropping it waits for its copies for as long as they make progress.
+#[derive(Debug)]
+pub struct Lane {
+    pub(super) backend: Backend,
+    pub(super) device: Arc<Device>,
+    pub(super) context: Arc<ze::Context>,
+    /// Taken only by `drop`.
+    pub(super) submitter: Mutex<Option<Submitter>>,
+}
+
+/// What the caller knows of a copy's surroundings. It changes the speed, and never the result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flags(pub(crate) u64);
+
+impl Flags {
+    /// Nothing is known.
+    pub const NONE: Self = Self(0);
+    /// The device has a kernel to run that this copy need not follow, so the copy engine would start it sooner.
+    pub const COMPUTE_BUSY: Self = Self(1);
+}
+
+/// One contiguous run, for the caller to copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// Its first byte in the source.
+    pub source: *const c_void,
+    /// Its first byte in the destination.
+    pub dest: *mut c_void,
+    /// Its length.
+    pub bytes: usize,
+}
+
+/// A copy between raw pointers.
+#[derive(Clone, Copy, Debug)]
+pub struct RawCopy<'a> {
+    /// The source's base pointer.
+    pub source: *const c_void,
+    /// The destination's base pointer.
+    pub dest: *mut c_void,
+    /// What to copy.
+    pub request: Request<'a>,
+    /// Copies on other lanes, of this device or of a peer, that must finish first.
+    pub after: &'a [Event],
+    /// Native events that must be signalled first.
+    pub after_native: &'a [ze_event_handle_t],
+}
+
+impl Backend {
+    /// Opens a lane on a device.
+    pub fn lane(&self, device: usize) -> Result<Lane> {
+        let device = self.device(device)?;
+        self.open_lane(device, device.context.clone())
+    }
+
+    /// Opens a lane whose list and events live in the caller's context, so that they can be exchanged with its queues.
+    ///
+    /// # Safety
+    /// The context belongs to the device's driver, and outlives the backend, the lane and its events.
+    pub unsafe fn lane_in_context(&self, device: usize, context: ze_context_handle_t) -> Result<Lane> {
+        let device = self.device(device)?;
+        if context == Default::default() || context == device.context.raw() {
+            return self.open_lane(device, device.context.clone());
+        }
+        // SAFETY: the caller's promise.
+        self.open_lane(device, unsafe { ze::Context::adopt(context) })
+    }
+
+    fn open_lane(&self, device: &Arc<Device>, context: Arc<ze::Context>) -> Result<Lane> {
+        let fleet = &self.0.fleet;
+        fleet.parking.sweep_in_passing();
+        device.alive()?;
+        fleet.take_into_use(device.index);
+        let runner = Runner::open(device, &context, fleet.module_in(device, &context), &fleet.options)?;
+        let mut lanes = lock(&self.0.lanes);
+        if lanes.len() + fleet.parking.len() >= MAX_LANES {
+            let message = format!("the backend has {MAX_LANES} lanes, which is the limit; destroy or reuse some");
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        lanes.insert(runner.timeline.id, runner.timeline.clone());
+        Ok(Lane {
+            backend: self.clone(),
+            device: device.clone(),
+            context,
+            submitter: Mutex::new(Some(Submitter::new(runner))),
+        })
+    }
+}
+
+impl Lane {
+    /// Submits a copy between two buffers, to run after the lane's earlier copies and the events in `after`. One that
+    /// writes a byte twice, or both reads and writes it, is refused.
+    pub fn copy(&self, source: &Buffer, dest: &Buffer, request: &Request, after: &[Event]) -> Result<Event> {
+        self.copy_with(source, dest, request, after, Flags::NONE)
+    }
+
+    /// Like [`Self::copy`], with flags.
+    pub fn copy_with(
+        &self,
+        source: &Buffer,
+        dest: &Buffer,
+        request: &Request,
+        after: &[Event],
+        flags: Flags,
+    ) -> Result<Event> {
+        let plan = request.check()?;
+        for (side, buffer, span) in [("source", source, plan.source_span()), ("destination", dest, plan.dest_span())] {
+            if span.end > buffer.size() as u64 {
+                let message = format!("the copy reaches byte {} of the {side}, which has {}", span.end, buffer.size());
+                return Err(Error::new(ErrorKind::InvalidRequest, message));
+            }
+            if !buffer.belongs_to(&self.backend) {
+                return Err(Error::new(ErrorKind::InvalidRequest, format!("the {side} belongs to another backend")));
+            }
+        }
+        let copy =
+            RawCopy { source: source.pointer(), dest: dest.pointer(), request: *request, after, after_native: &[] };
+        // SAFETY: the spans lie within the buffers, which keep their memory and deny access until the copy is done.
+        let outcome = catch_unwind(AssertUnwindSafe(|| unsafe { self.submit(&copy, &plan, flags, true) }));
+        for buffer in [source, dest] {
+            match &outcome {
+                Ok(Ok(event)) => buffer.note_use(event),
+                Ok(Err(error)) if !error.commands_may_run() => {}
+                // The program's logger can panic after the append.
+                _ => buffer.note_untracked_use(),
+            }
+        }
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    /// Submits a copy between raw pointers. It keeps no reference into `copy`, and waits only to pack ordinary memory.
+    ///
+    /// # Safety
+    /// The bytes of the boxes are valid at both pointers. Until the copy is done they stay so, nothing else writes
+    /// them or reads the destination's, and the native events are neither reset nor destroyed.
+    pub unsafe fn copy_raw(&self, copy: &RawCopy) -> Result<Event> {
+        // SAFETY: the caller's promise.
+        unsafe { self.copy_raw_with(copy, Flags::NONE) }
+    }
+
+    /// Like [`Self::copy_raw`], with flags.
+    ///
+    /// # Safety
+    /// As for [`Self::copy_raw`].
+    pub unsafe fn copy_raw_with(&self, copy: &RawCopy, flags: Flags) -> Result<Event> {
+        // SAFETY: the caller's promise.
+        unsafe { self.submit(copy, &copy.request.check()?, flags, false) }
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        let Some(Submitter { runner, .. }) = self.submitter.get_mut().unwrap_or_else(PoisonError::into_inner).take()
+        else {
+            return;
+        };
+        let id = runner.timeline.id;
+        self.backend.0.fleet.parking.close(runner);
+        if !crate::base::process::is_forked_child() {
+            lock(&self.backend.0.lanes).remove(&id);
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The safe Rust API: backend, lane, buffer and event.
+
+mod backend;
+mod event;
+mod lane;
+mod memory;
+mod submit;
+
+pub use backend::{Backend, Config, NativeDevice, loader_version};
+pub use lane::{Flags, Lane, MAX_LANES, MAX_WAITS, RawCopy, Run};
+pub use memory::Buffer;

@@ -1,0 +1,86 @@
+//! The process's trace file: lines of JSON, through a buffer of fixed size. A failure ends the trace and nothing else.
+
+use super::clock::Timestamp;
+use super::{lock, process};
+use serde::Serialize;
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
+
+const BUFFER_BYTES: usize = 64 << 10;
+
+#[derive(Debug)]
+pub struct Journal {
+    pub began: Timestamp,
+    path: PathBuf,
+    /// With the length of the file's whole lines.
+    writer: Mutex<Option<(BufWriter<File>, u64)>>,
+}
+
+static JOURNAL: OnceLock<Option<Journal>> = OnceLock::new();
+
+impl Journal {
+    /// The process's one journal. The first call makes it, with a name that starts with `start`.
+    pub fn open(start: &Path, header: &impl Serialize) -> Option<&'static Self> {
+        extern "C" fn flush_at_exit() {
+            JOURNAL.get().iter().copied().flatten().for_each(Journal::flush);
+        }
+        let open = || {
+            let (path, file) = create(start)
+                .inspect_err(|why| log::warn!("no trace is written to {}: {why}", start.display()))
+                .ok()?;
+            let writer = Mutex::new(Some((BufWriter::with_capacity(BUFFER_BYTES, file), 0)));
+            let journal = Self { began: Timestamp::precise(), path, writer };
+            journal.write(header);
+            journal.flush();
+            // SAFETY: the handler does not unwind, and glibc runs it before it unloads this library.
+            unsafe { libc::atexit(flush_at_exit) };
+            Some(journal)
+        };
+        JOURNAL.get_or_init(open).as_ref()
+    }
+
+    pub fn write(&self, line: &impl Serialize) {
+        self.attempt(|writer| {
+            serde_json::to_writer(&mut *writer, line)?;
+            writer.write_all(b"\n").map(|()| writer.buffer().len() > BUFFER_BYTES / 2)
+        });
+    }
+
+    pub fn flush(&self) {
+        if !process::is_forked_child() {
+            self.attempt(|_| Ok(true));
+        }
+    }
+
+    /// `write` says whether to flush after it.
+    fn attempt(&self, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<bool>) {
+        let mut open = lock(&self.writer);
+        let Some((writer, whole)) = &mut *open else { return };
+        // Seeking flushes.
+        match write(writer).and_then(|flush| flush.then(|| writer.stream_position()).transpose()) {
+            Ok(length) => *whole = length.unwrap_or(*whole),
+            Err(why) => {
+                // Without a torn last line, what was written can still be replayed.
+                open.take().map(|(writer, whole)| writer.into_parts().0.set_len(whole));
+                log::warn!("the trace {} ends here: {why}", self.path.display());
+            }
+        }
+    }
+}
+
+/// Ranks on two nodes may share a folder and a process id, so no file is ever replaced.
+fn create(start: &Path) -> io::Result<(PathBuf, File)> {
+    let rank = process::mpi_rank().map(|rank| format!(".rank{rank}")).unwrap_or_default();
+    for attempt in 0.. {
+        let mut name = start.as_os_str().to_owned();
+        let again = if attempt == 0 { String::new() } else { format!("-{attempt}") };
+        name.push(format!("{rank}.{}{again}.jsonl", std::process::id()));
+        match File::create_new(&name) {
+            Err(why) if why.kind() == io::ErrorKind::AlreadyExists => {}
+            created => return created.map(|file| (name.into(), file)),
+        }
+    }
+    Err(io::ErrorKind::AlreadyExists.into())
+}

@@ -1,0 +1,16 @@
+//! What every layer uses: errors, settings, the clock, counters, and the words for a request.
+
+pub mod clock;
+pub mod counters;
+pub mod error;
+pub mod journal;
+pub mod process;
+pub mod settings;
+pub mod words;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A panic has been reported once, at the boundary. Cleaning up after it must not panic again.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,68 @@
+//! The cost tables that serve until `cze tune` has measured, and where each figure comes from.
+
+use super::{Costs, Curve, Family, LinkCosts, WIDTHS};
+
+/// A method that is bound by its peak rate, or by a time for each row.
+fn curve(start_us: f64, gb_per_s: f64, row_ns: f64, per_command_us: f64) -> Curve {
+    Curve {
+        start_us: WIDTHS.map(|_| start_us),
+        gb_per_s: WIDTHS.map(|width| gb_per_s.min(width as f64 / row_ns)),
+        per_command_us,
+    }
+}
+
+/// Nothing here was measured by us on an Intel GPU.
+///
+/// - The start of 35 µs, the 4 µs for a further command and the A770's two peak rates are those that users of two A770s
+///   have published for SYCL's `memcpy`. The other cards' peaks are scaled by their data sheets.
+/// - The driver's source shows that a region copy on the compute engine moves one byte per work-item, and a 1D copy 16.
+/// - A kernel's time for a row across a link, and for a box, is what an H200 takes.
+/// - The rest are guesses: that a blitter takes 20 ns a row, and reaches a link's peak where a kernel falls short of it.
+fn intel(device_gb_per_s: f64, link_gb_per_s: f64) -> Costs {
+    const START: f64 = 35.0;
+    const COMMAND: f64 = 4.0;
+    const ROW_ACROSS_NS: f64 = 3.3;
+    let methods = |peak: f64, kernel_peak: f64, blitter_peak: f64, kernel_row_ns: f64| {
+        let mut compute = curve(START, kernel_peak / 16.0, kernel_row_ns * 16.0, COMMAND);
+        compute.gb_per_s[WIDTHS.len() - 1] = peak;
+        LinkCosts {
+            compute,
+            copy: curve(START, blitter_peak, 20.0, COMMAND),
+            kernel: curve(START, kernel_peak, kernel_row_ns, 0.03),
+        }
+    };
+    let across = |row_ns| methods(0.85 * link_gb_per_s, 0.8 * link_gb_per_s, link_gb_per_s, row_ns);
+    let (packed, mut strided) = (across(0.05), across(ROW_ACROSS_NS));
+    // A row that is less than a line pays for a packet of its own, and then for its bytes.
+    for (rate, width) in strided.kernel.gb_per_s.iter_mut().zip(WIDTHS).filter(|(_, width)| *width < 64) {
+        *rate = 1.0 / (ROW_ACROSS_NS / width as f64 + 1.0 / (0.8 * link_gb_per_s));
+    }
+    Costs {
+        busy_wait_us: 5000.0,
+        spare_compute_us: 50.0,
+        relay_us: 13.5,
+        ordinary_run_us: COMMAND,
+        staging_us: 100.0,
+        ordinary_gb_per_s: 0.8 * link_gb_per_s,
+        staging_gb_per_s: 6.0,
+        within: methods(device_gb_per_s, 0.9 * device_gb_per_s, device_gb_per_s / 20.0, 0.05),
+        from_packed_host: packed,
+        from_strided_host: strided,
+        to_packed_host: packed,
+        to_strided_host: strided,
+        packed_peer: packed,
+        strided_peer: strided,
+    }
+}
+
+impl Family {
+    /// The costs that are assumed where there is no table.
+    pub fn default_costs(self) -> Costs {
+        match self {
+            Self::Alchemist => intel(223.0, 11.3),
+            Self::Battlemage => intel(182.0, 11.3),
+            Self::Max => intel(490.0, 45.0),
+            Self::Other => toml::from_str(include_str!("other_gpus.toml")).expect("a test reads this table"),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! A GPU in a backend, and its health.
+
+use super::Gpu;
+use crate::base::clock::{Throttle, Timestamp};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::lock;
+use crate::base::words::Engine;
+use crate::plan::Costs;
+use crate::ze::{self, Cause, Failure};
+use level_zero_sys::ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
+use std::fmt;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
+use std::time::Duration;
+
+/// `zeDeviceGetStatus` asks the kernel about every engine, which is too dear for each turn of a busy loop.
+pub(super) const STATUS_INTERVAL: Duration = Duration::from_millis(20);
+
+/// The process's devices that have had a list. A request can depend on any of them, through a chain of events.
+static IN_USE: Mutex<Vec<Weak<Device>>> = Mutex::new(Vec::new());
+static ANY_LOST: AtomicBool = AtomicBool::new(false);
+
+#[derive(Debug)]
+pub(crate) struct Device {
+    pub index: usize,
+    pub gpu: Gpu,
+    pub context: Arc<ze::Context>,
+    pub costs: Costs,
+    /// Addresses in its memory that a launch which was called off still names.
+    pub still_named: Mutex<Vec<usize>>,
+    lost: OnceLock<Error>,
+    status_due: Throttle,
+    /// By engine, whether a command that will never end holds its stream.
+    blocked: [AtomicBool; 2],
+    next_copy_queue: AtomicUsize,
+    registered: Once,
+}
+
+impl Device {
+    pub fn new(index: usize, gpu: Gpu, context: Arc<ze::Context>, costs: Costs) -> Arc<Self> {
+        let (still_named, lost, blocked, next_copy_queue) = Default::default();
+        let (status_due, registered) = (Throttle::new(STATUS_INTERVAL), Once::new());
+        Arc::new(Self {
+            index,
+            gpu,
+            context,
+            costs,
+            still_named,
+            lost,
+            status_due,
+            blocked,
+            next_copy_queue,
+            registered,
+        })
+    }
+
+    /// Names the device in the failure, and remembers it for good if the device is lost.
+    pub fn blame(&self, failure: Failure) -> Error {
+        let mut error = Error::from(failure);
+        // The driver calls every refused submission a lack of memory, and after a reset the kernel refuses them all.
+        if error.kind() == ErrorKind::OutOfMemory {
+            let status = self.gpu.raw.status().err().map(Error::from);
+            error = status.filter(|status| status.kind() == ErrorKind::DeviceLost).unwrap_or(error);
+        }
+        if error.kind() != ErrorKind::DeviceLost {
+            return error.during(self);
+        }
+        let advice = "the kernel log (dmesg) may say why it hung or was reset";
+        let lasting = Error::new(ErrorKind::DeviceLost, format!("{self} is lost: {error}; {advice}"));
+        ANY_LOST.store(true, Relaxed);
+        self.lost.get_or_init(|| lasting).clone()
+    }
+
+    /// Fails if the device is known to be lost.
+    pub fn alive(&self) -> Result<()> {
+        self.lost.get().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    /// Like [`Self::alive`], and asks the driver if nobody has for a while.
+    pub fn check(&self, now: Timestamp) -> Result<()> {
+        self.alive()?;
+        if !self.status_due.claim(now) {
+            return Ok(());
+        }
+        match self.gpu.raw.status() {
+            Err(failure) if failure.cause != Cause::Result(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE) => {
+                Err(self.blame(failure))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn note_use(self: &Arc<Self>) {
+        self.registered.call_once(|| {
+            let mut in_use = lock(&IN_USE);
+            in_use.retain(|device| device.strong_count() > 0);
+            in_use.push(Arc::downgrade(self));
+        });
+    }
+
+    /// Checks every device in use.
+    pub(super) fn check_all(now: Timestamp) {
+        if let Ok(in_use) = IN_USE.try_lock() {
+            in_use.iter().filter_map(Weak::upgrade).for_each(|device| drop(device.check(now)));
+        }
+    }
+
+    pub(super) fn any_is_lost() -> bool {
+        ANY_LOST.load(Relaxed)
+    }
+
+    pub fn note_blocked(&self, engine: Engine) {
+        self.blocked[engine as usize].store(true, Relaxed);
+    }
+
+    pub fn is_blocked(&self, engine: Engine) -> bool {
+        self.blocked[engine as usize].load(Relaxed)
+    }
+
+    /// By engine, whether requests should go there. A blocked one counts only if there is no other.
+    pub fn usable_engines(&self) -> [bool; 2] {
+        let present = Engine::ALL.map(|engine| !self.gpu.queues(engine).is_empty());
+        let free = Engine::ALL.map(|engine| present[engine as usize] && !self.is_blocked(engine));
+        if free.contains(&true) { free } else { present }
+    }
+
+    /// Lanes take the copy engines in turn.
+    pub(super) fn next_copy_queue(&self) -> usize {
+        self.next_copy_queue.fetch_add(1, Relaxed)
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "device {} ({})", self.index, self.gpu.info.name)
+    }
+}

@@ -1,0 +1,14 @@
+//! Finds the GPUs, and checks each device and pair before any of the user's bytes depend on them.
+
+mod diagnosis;
+mod discovery;
+mod fleet;
+mod modules;
+mod peers;
+mod probe;
+pub mod tuning;
+
+pub use discovery::open_loader;
+pub(crate) use discovery::{all_gpus, gpus_by_handle};
+pub use fleet::Finding;
+pub(crate) use fleet::Fleet;

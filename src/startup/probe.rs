@@ -1,0 +1,298 @@
+//! Tries a device, its kernel or a link on a pattern.
+//!
+//! A probe must do no harm. It uses lists of its own, and tries the copy engine before the compute engine, where a stuck
+//! command would block the program's kernels. No device waits for an event that the host has not seen signalled.
+
+use super::Fleet;
+use crate::base::clock::Timestamp;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::words::{Engine, Strategy};
+use crate::exec::{Job, Options, Route, Runner};
+use crate::plan::trace::Place;
+use crate::plan::{Box3, Decision, Layout, Request};
+use crate::queue::{Event, Observer};
+use crate::ze;
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::sync::Arc;
+
+/// Each test area is this cube of bytes: 256 KiB, since some links fail only above 64 KiB.
+const AREA: [u64; 3] = [16, 64, 256];
+const AREA_BYTES: usize = (AREA[0] * AREA[1] * AREA[2]) as usize;
+
+const WHOLE: &[Box3] = &[Box3 { min: [0; 3], max: AREA }];
+
+/// The first four fit the kernel's arguments, and all need its table in memory. They take every unit that it has.
+const PIECES: &[Box3] = &[
+    Box3 { min: [0, 1, 16], max: [7, 63, 240] },
+    Box3 { min: [7, 2, 8], max: [9, 35, 112] },
+    Box3 { min: [9, 0, 4], max: [12, 64, 8] },
+    Box3 { min: [12, 5, 3], max: [14, 50, 202] },
+    Box3 { min: [14, 0, 0], max: [15, 1, 1] },
+    Box3 { min: [14, 1, 2], max: [15, 9, 8] },
+    Box3 { min: [15, 3, 0], max: [16, 9, 256] },
+];
+
+/// Battlemage compresses allocations of their own, but not the small ones that its driver pools.
+const DEVICE_BYTES: usize = 4 << 20;
+
+/// One end of a trial copy: in a device's memory, or in the pinned memory that goes with it.
+#[derive(Clone, Copy)]
+enum End {
+    Device(usize),
+    Host(usize),
+}
+
+/// The device that runs a copy, which of its copy engines it would take, and how.
+#[derive(Clone, Copy)]
+struct Method {
+    executor: usize,
+    copy_queue: usize,
+    engine: Engine,
+    strategy: Strategy,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Pattern {
+    Noise,
+    /// Long runs, which the source's own kernel writes. Noise would be stored as it is, and hide a compression that
+    /// the peer cannot decode.
+    Compressible,
+}
+
+/// Runs trials, and gives back what they used when it is dropped.
+pub(super) struct Probe<'a> {
+    fleet: &'a Fleet,
+    /// By device, two test areas in its memory and two in pinned memory.
+    memory: BTreeMap<usize, [Arc<ze::Allocation>; 2]>,
+    modules: BTreeMap<usize, Arc<ze::Module>>,
+    /// By device and copy engine.
+    runners: BTreeMap<(usize, usize), Runner>,
+    /// Varies the pattern, so that what one trial left cannot pass the next.
+    round: u8,
+}
+
+impl<'a> Probe<'a> {
+    pub fn new(fleet: &'a Fleet) -> Self {
+        Self { fleet, memory: BTreeMap::new(), modules: BTreeMap::new(), runners: BTreeMap::new(), round: 0 }
+    }
+
+    /// Checks a plain copy on each kind of engine.
+    pub fn check_device(&mut self, device: usize) -> Result<()> {
+        self.allocate(device)?;
+        let engines = [Engine::Copy, Engine::Compute].into_iter().filter(|&engine| self.may_use(device, engine));
+        for engine in engines.collect::<Vec<_>>() {
+            let method = Method { engine, ..self.plain(device) };
+            self.try_out(method, [End::Host(device), End::Device(device)], WHOLE, Pattern::Noise)?;
+        }
+        Ok(())
+    }
+
+    /// Checks both kernels with every unit: within the device, to the host and from it.
+    pub fn check_kernel(&mut self, device: usize, module: &Arc<ze::Module>) -> Result<()> {
+        self.allocate(device)?;
+        self.modules.insert(device, module.clone());
+        let (near, host) = (End::Device(device), End::Host(device));
+        for (ends, boxes) in [([near, near], PIECES), ([near, host], &PIECES[..4]), ([host, near], PIECES)] {
+            self.try_out(kernel_of(device), ends, boxes, Pattern::Noise)?;
+        }
+        Ok(())
+    }
+
+    /// Checks every means by which two devices' lanes would copy: both ways, with either device executing.
+    pub fn check_pair(&mut self, a: usize, b: usize) -> Result<()> {
+        for (owner, other) in [(a, b), (b, a)] {
+            self.try_mapping(owner, other)?;
+            self.allocate(owner)?;
+            self.modules.extend(self.fleet.module(owner).ok().map(|module| (owner, module.clone())));
+        }
+        let (regions, whole) = ((Strategy::Region, &PIECES[..2]), (Strategy::Plain, WHOLE));
+        for engine in [Engine::Copy, Engine::Compute] {
+            for (from, to, executor) in [(a, b, b), (a, b, a), (b, a, a), (b, a, b)] {
+                let queues = if self.may_use(executor, engine) {
+                    self.fleet.devices[executor].gpu.queues(engine).len()
+                } else {
+                    0
+                };
+                let kernel = (engine == Engine::Compute && self.modules.contains_key(&executor))
+                    .then_some((Strategy::Kernel, PIECES));
+                let on_first = [whole, regions].into_iter().chain(kernel).map(|trial| (0, trial, Pattern::Noise));
+                let compressed = (from != executor).then_some((0, whole, Pattern::Compressible));
+                let on_links = (1..queues).map(|queue| (queue, regions, Pattern::Noise));
+                for (copy_queue, (strategy, boxes), pattern) in
+                    on_first.chain(compressed).filter(|_| queues > 0).chain(on_links)
+                {
+                    let tried = self.try_out(
+                        Method { executor, copy_queue, engine, strategy },
+                        [from, to].map(End::Device),
+                        boxes,
+                        pattern,
+                    );
+                    tried.map_err(|error| {
+                        if error.kind() == ErrorKind::Timeout {
+                            self.fleet.devices[executor].note_blocked(engine);
+                        }
+                        error.during(format_args!("from device {from} to device {to}, run by device {executor}"))
+                    })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn may_use(&self, device: usize, engine: Engine) -> bool {
+        let has = |engine| !self.fleet.devices[device].gpu.queues(engine).is_empty();
+        let needed_for_kernel = engine == Engine::Compute && self.fleet.settings.strategy == Some(Strategy::Kernel);
+        has(engine)
+            && (needed_for_kernel
+                || self.fleet.settings.forced_engine().is_none_or(|forced| forced == engine || !has(forced)))
+    }
+
+    fn plain(&self, executor: usize) -> Method {
+        let engine = if self.may_use(executor, Engine::Copy) { Engine::Copy } else { Engine::Compute };
+        Method { executor, copy_queue: 0, engine, strategy: Strategy::Plain }
+    }
+
+    /// On memory of its own: some drivers never decompress an allocation that was imported this way.
+    fn try_mapping(&self, owner: usize, other: usize) -> Result<()> {
+        let [owner, other] = [owner, other].map(|device| &self.fleet.devices[device]);
+        let scratch = ze::Allocation::device(&owner.context, owner.gpu.raw, DEVICE_BYTES, 0)
+            .map_err(|failure| owner.blame(failure))?;
+        scratch.try_mapping_on(other.gpu.raw).map_err(|failure| match other.blame(failure) {
+            lost if lost.kind() == ErrorKind::DeviceLost => lost,
+            refusal => {
+                Error::new(ErrorKind::NoPeerAccess, format!("to map the memory of device {}: {refusal}", owner.index))
+            }
+        })
+    }
+
+    fn allocate(&mut self, index: usize) -> Result<()> {
+        let owner = &self.fleet.devices[index];
+        let device = ze::Allocation::device(&owner.context, owner.gpu.raw, DEVICE_BYTES, 64)
+            .map_err(|failure| owner.blame(failure))?;
+        let host = ze::Allocation::host(&owner.context, 2 * AREA_BYTES, 64).map_err(|failure| owner.blame(failure))?;
+        self.memory.insert(index, [device, host].map(Arc::new));
+        Ok(())
+    }
+
+    /// The area with this index at one end.
+    fn area(&self, end: End, index: usize) -> (*mut c_void, Place) {
+        let (memory, place) = match end {
+            End::Device(device) => (&self.memory[&device][0], Place::Device(device)),
+            End::Host(device) => (&self.memory[&device][1], Place::Pinned),
+        };
+        (memory.pointer().wrapping_byte_add(index * AREA_BYTES), place)
+    }
+
+    /// Puts the bytes into an area, and returns the event of their upload.
+    fn fill(&mut self, end: End, index: usize, bytes: &[u8], by_kernel: bool) -> Result<Option<Event>> {
+        let (End::Device(owner) | End::Host(owner)) = end;
+        let twin = self.area(End::Host(owner), index);
+        // SAFETY: the twin is `AREA_BYTES` of pinned memory, and every earlier copy has been waited for.
+        unsafe { twin.0.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), AREA_BYTES) };
+        let method = if by_kernel && self.modules.contains_key(&owner) { kernel_of(owner) } else { self.plain(owner) };
+        matches!(end, End::Device(_)).then(|| self.copy(method, [twin, self.area(end, index)], WHOLE, None)).transpose()
+    }
+
+    fn try_out(&mut self, method: Method, [source, dest]: [End; 2], boxes: &[Box3], pattern: Pattern) -> Result<()> {
+        self.round = self.round.wrapping_add(1);
+        let run_shift = if pattern == Pattern::Compressible { 12 } else { 0 };
+        let bytes: Vec<u8> = (0..AREA_BYTES as u32)
+            .map(|i| ((i >> run_shift).wrapping_mul(0x9e37_79b1) >> 24) as u8 ^ self.round)
+            .collect();
+        // Every byte of the destination differs from the source's, so a byte too few or too many shows.
+        let mut expected: Vec<u8> = bytes.iter().map(|byte| !byte).collect();
+        let uploads =
+            [self.fill(source, 0, &bytes, pattern == Pattern::Compressible)?, self.fill(dest, 1, &expected, false)?];
+        // Peers must also see each other's events, so the copy is given one of the other device's, which has ended.
+        let foreign = uploads.iter().flatten().find(|upload| upload.signal().timeline.device.index != method.executor);
+        let ends = [self.area(source, 0), self.area(dest, 1)];
+        self.copy(method, ends, boxes, foreign)?;
+        let (End::Device(owner) | End::Host(owner)) = dest;
+        let twin = self.area(End::Host(owner), 1);
+        if matches!(dest, End::Device(_)) {
+            self.copy(self.plain(owner), [ends[1], twin], WHOLE, None)?;
+        }
+
+        // Worked out from the boxes, not from the plan, so that the plan is tried too.
+        for area in boxes {
+            for row in (area.min[0]..area.max[0])
+                .flat_map(|z| (area.min[1]..area.max[1]).map(move |y| (z * AREA[1] + y) * AREA[2]))
+            {
+                let run = (row + area.min[2]) as usize..(row + area.max[2]) as usize;
+                expected[run.clone()].copy_from_slice(&bytes[run]);
+            }
+        }
+        // SAFETY: as in `fill`.
+        let actual = unsafe { std::slice::from_raw_parts(twin.0.cast::<u8>(), AREA_BYTES) };
+        if actual == expected {
+            return Ok(());
+        }
+        let wrong = actual.iter().zip(&expected).filter(|(actual, expected)| actual != expected).count();
+        let (direction, strategy) = (Route::between(ends.map(|end| end.1)).direction().name(), method.strategy.name());
+        let what = format!(
+            "a {direction} {strategy} copy of a test pattern on the {} engine left {wrong} wrong bytes",
+            method.engine.name()
+        );
+        Err(Error::new(ErrorKind::Driver, what))
+    }
+
+    /// Copies, and waits for the end.
+    fn copy(
+        &mut self,
+        method: Method,
+        ends: [(*mut c_void, Place); 2],
+        boxes: &[Box3],
+        ended: Option<&Event>,
+    ) -> Result<Event> {
+        let layout = Layout::Strided(WHOLE[0]);
+        let plan = &Request { source_layout: layout, dest_layout: layout, boxes, element_size: 1 }.check()?;
+        let native = ended.map(|event| event.signal().native.raw());
+        let (bases, route) = (ends.map(|end| end.0.cast_const()), Route::between(ends.map(|end| end.1)));
+        let job = Job {
+            plan,
+            bases,
+            route,
+            after: &[],
+            after_native: native.as_slice(),
+            helper: None,
+            since: Timestamp::now(),
+        };
+        // SAFETY: both pointers are test areas, the plan lies within one, and the runner keeps their allocations. The
+        // event is kept until the copy has ended, or for good.
+        let ran = unsafe { self.runner(method)?.run(&job, &Decision::forced(method.engine, method.strategy)) };
+        let no_table = || Error::new(ErrorKind::OutOfMemory, "there is no pinned memory for the kernel's table");
+        let event = ran
+            .and_then(|ran| ran.ok_or_else(no_table))
+            .and_then(|ran| ran.event.wait_for(self.fleet.settings.timeout).map(|()| ran.event));
+        if event.is_err() {
+            let runner = self.runner(method)?;
+            ended.into_iter().for_each(|ended| runner.keep_event(ended));
+        }
+        event
+    }
+
+    fn runner(&mut self, method: Method) -> Result<&mut Runner> {
+        let key = (method.executor, method.copy_queue);
+        if !self.runners.contains_key(&key) {
+            let device = &self.fleet.devices[method.executor];
+            let options = Options { event_growth: 4, observer: Observer::default(), ..self.fleet.options };
+            let mut runner =
+                Runner::open(device, &device.context, self.modules.get(&method.executor).cloned(), &options)?;
+            runner.use_copy_queue(method.copy_queue);
+            self.memory.values().flatten().for_each(|memory| runner.keep(memory));
+            self.runners.insert(key, runner);
+        }
+        Ok(self.runners.get_mut(&key).expect("it has just been opened"))
+    }
+}
+
+fn kernel_of(executor: usize) -> Method {
+    Method { executor, copy_queue: 0, engine: Engine::Compute, strategy: Strategy::Kernel }
+}
+
+impl Drop for Probe<'_> {
+    fn drop(&mut self) {
+        std::mem::take(&mut self.runners).into_values().for_each(|runner| self.fleet.parking.close_now(runner));
+    }
+}

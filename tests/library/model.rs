@@ -1,0 +1,311 @@
+//! Everything at once, against a model: lanes, waits, engines, relays, staging, profiling and threads, with a stall, a
+//! loss or a failed call at a random point. `./dev soak` runs it long.
+
+use crate::policy::random_costs;
+use celerity_ze::*;
+use copy_check::Case;
+use fastrand::Rng;
+use std::ffi::c_void;
+use std::time::Duration;
+use test_support::emulator::{count, inject};
+use test_support::*;
+
+const BYTES: usize = 16 << 10;
+const DEVICES: usize = 3;
+const THREADS: usize = 2;
+const LANES: usize = 4;
+/// Of one thread, in one episode.
+const REQUESTS: u64 = 150;
+
+pub fn requests(variable: &str, otherwise: u64) -> u64 {
+    std::env::var(variable).map_or(otherwise, |requests| requests.parse().unwrap())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    None,
+    Stall(usize),
+    Loss(usize),
+    FailedCall,
+}
+
+/// Memory, with what it should hold once the requests so far have ended.
+struct Area {
+    pointer: *mut c_void,
+    device: Option<usize>,
+    /// `None` once a request that failed may have written it.
+    model: Option<Vec<u8>>,
+    /// The requests that a later one must follow, by their index.
+    writer: Option<usize>,
+    readers: Vec<usize>,
+    owner: (Option<Buffer>, Vec<u8>),
+}
+
+struct Submitted {
+    event: Event,
+    lane: usize,
+    dest: *mut c_void,
+    /// Whether it ended well, once that has been seen.
+    seen: Option<bool>,
+}
+
+/// One thread's lanes, memory and requests.
+struct Player<'a> {
+    fixture: &'a Fixture,
+    random: Rng,
+    lanes: Vec<Lane>,
+    areas: Vec<Area>,
+    requests: Vec<Submitted>,
+}
+
+// SAFETY: the pointers lead to memory that the player alone owns.
+unsafe impl Send for Player<'_> {}
+
+impl<'a> Player<'a> {
+    fn new(fixture: &'a Fixture, mut random: Rng) -> Self {
+        let mut area = |index: usize| {
+            let mut bytes = vec![0; BYTES];
+            random.fill(&mut bytes);
+            let device = (index < 2 * DEVICES).then_some(index / 2);
+            let buffer = device
+                .map(|device| fixture.device(device, &bytes))
+                .or_else(|| (index % 2 == 0).then(|| fixture.host(&bytes)));
+            let pointer = buffer.as_ref().map_or(bytes.as_mut_ptr().cast(), Buffer::pointer);
+            Area {
+                pointer,
+                device,
+                model: Some(bytes.clone()),
+                writer: None,
+                readers: Vec::new(),
+                owner: (buffer, bytes),
+            }
+        };
+        let areas = (0..2 * DEVICES + 4).map(&mut area).collect();
+        let lanes = (0..LANES).map(|lane| fixture.backend.lane(lane % DEVICES).unwrap()).collect();
+        Self { fixture, random, lanes, areas, requests: Vec::new() }
+    }
+
+    fn case(&mut self) -> Case {
+        let (strided, packed) =
+            (|extents| Layout::Strided(Box3::sized(extents)), Layout::Linearized(self.random.u64(..99)));
+        let (area, layouts) = match self.random.u8(..8) {
+            0 | 1 => (Box3::sized([1, 1, self.random.u64(..16_000)]), [packed; 2]),
+            2 => (
+                Box3::at([0, 0, 1], [1, 5000, 1]),
+                [strided([1, 5000, 3]), [packed, strided([1, 5000, 2])][self.random.usize(..2)]],
+            ),
+            _ => {
+                return std::iter::repeat_with(|| Case::generate(|| self.random.u32(..)))
+                    .find(|case| case.sizes().iter().all(|&size| size <= BYTES))
+                    .unwrap();
+            }
+        };
+        Case { source_layout: layouts[0], dest_layout: layouts[1], boxes: vec![area], element_size: 1 }
+    }
+
+    fn submit(&mut self, fault: Fault) {
+        let (lane, from, case) = (self.random.usize(..LANES), self.random.usize(..self.areas.len()), self.case());
+        let to = (from + self.random.usize(1..self.areas.len())) % self.areas.len();
+        let earlier = self.areas[from].writer.iter().chain(&self.areas[to].writer).chain(&self.areas[to].readers);
+        let after: Vec<_> = earlier.map(|&index| self.requests[index].event.clone()).collect();
+        let copy = RawCopy {
+            source: self.areas[from].pointer,
+            dest: self.areas[to].pointer,
+            request: case.request(),
+            after: &after,
+            after_native: &[],
+        };
+        let flags = if self.random.bool() { Flags::COMPUTE_BUSY } else { Flags::NONE };
+        // SAFETY: the case fits both areas, which outlive every command, and the request follows all that conflict.
+        match unsafe { self.lanes[lane].copy_raw_with(&copy, flags) } {
+            Ok(event) => {
+                let model = self.areas[from].model.clone().zip(self.areas[to].model.take());
+                self.areas[to].model = model.map(|(source, mut dest)| {
+                    case.triple_loop(&source, &mut dest);
+                    dest
+                });
+                self.areas[from].readers.push(self.requests.len());
+                (self.areas[to].writer, self.areas[to].readers) = (Some(self.requests.len()), Vec::new());
+                self.requests.push(Submitted { event, lane, dest: copy.dest, seen: None });
+            }
+            Err(error) => {
+                assert!(
+                    matches!(fault, Fault::Loss(_) | Fault::FailedCall) && error.kind() != ErrorKind::Limit,
+                    "{error}"
+                );
+                self.areas[to].model = None;
+                // Its commands may also read late, which harms only what they write.
+                if error.commands_may_run() {
+                    std::mem::forget(self.areas.swap_remove(to));
+                }
+            }
+        }
+    }
+
+    /// An answer never changes, and a lane's requests get theirs in order.
+    fn look_at(&mut self, index: usize, timeout: Duration) {
+        let answer = match self.requests[index].event.wait(timeout) {
+            Err(error) if error.kind() == ErrorKind::Timeout => None,
+            answer => Some(answer.is_ok()),
+        };
+        let request = &mut self.requests[index];
+        assert!(
+            request.seen.is_none() || request.seen == answer,
+            "request {index} said {:?}, and then {answer:?}",
+            request.seen
+        );
+        request.seen = answer;
+        let lane = request.lane;
+        let earlier = self.requests[..index].iter().rfind(|earlier| earlier.lane == lane).filter(|_| answer.is_some());
+        assert!(
+            earlier.is_none_or(|earlier| !matches!(earlier.event.is_complete(), Ok(false))),
+            "request {index} has overtaken"
+        );
+    }
+
+    fn play(&mut self, fault: Fault, strikes_at: Option<u64>) {
+        for turn in 0..REQUESTS {
+            match (fault, strikes_at.map(|at| turn as i64 - at as i64)) {
+                (Fault::Stall(device), Some(0)) => hold(Some(device)),
+                (Fault::Stall(_), Some(20)) => hold(None),
+                // A busy peer outlives the loss.
+                (Fault::Loss(device), Some(-8)) => hold(Some((device + 1) % DEVICES)),
+                (Fault::Loss(device), Some(0)) => {
+                    inject(&format!("{}={device}", ["lose", "lose-silently", "reset"][self.random.usize(..3)]))
+                }
+                (Fault::FailedCall, Some(0)) => inject(&format!("fail={}", self.random.u64(1..40))),
+                _ => {}
+            }
+            if self.areas.len() > 2 {
+                self.submit(fault);
+            }
+            if !self.requests.is_empty() && self.random.bool() {
+                let (index, timeout) =
+                    (self.random.usize(..self.requests.len()), Duration::from_micros(self.random.u64(..2) * 200));
+                self.look_at(index, timeout);
+            }
+        }
+    }
+
+    /// What the areas hold whose writers have all ended. Device memory is host memory on the emulator.
+    fn settled_bytes(&mut self) -> Vec<(usize, Vec<u8>)> {
+        (0..self.requests.len()).for_each(|index| self.look_at(index, Duration::ZERO));
+        let is_written = |area: &Area| self.requests.iter().any(|one| one.dest == area.pointer && one.seen.is_none());
+        let areas = self.areas.iter().enumerate().filter(|(_, area)| !is_written(area));
+        // SAFETY: each area has that size, and no request that writes it is pending.
+        areas
+            .map(|(index, area)| (index, unsafe { std::slice::from_raw_parts(area.pointer.cast(), BYTES) }.to_vec()))
+            .collect()
+    }
+
+    fn check_bytes(&mut self, fault: Fault) {
+        (0..self.requests.len()).for_each(|index| self.look_at(index, PATIENCE));
+        assert!(self.requests.iter().all(|request| request.seen == Some(true)), "under {fault:?}");
+        for (index, area) in self.areas.iter().enumerate().filter(|(_, area)| area.model.is_some()) {
+            let actual = match area.device.zip(area.owner.0.as_ref()) {
+                Some((device, buffer)) => self.fixture.read(device, buffer),
+                // SAFETY: the area has that size, and every request has ended.
+                None => unsafe { std::slice::from_raw_parts(area.pointer.cast(), BYTES) }.to_vec(),
+            };
+            assert!(Some(actual) == area.model, "area {index} is wrong under {fault:?}");
+        }
+    }
+}
+
+fn hold(device: Option<usize>) {
+    match (card::is_present(), device) {
+        (true, _) => card::control(&device.map_or("release".into(), |device| format!("hold {device}"))),
+        (false, _) => inject(&device.map_or("clear,host-short-cuts".into(), |device| format!("stall={device}"))),
+    }
+}
+
+/// Returns the requests that were accepted.
+fn episode(seed: u64, fault: Fault) -> u64 {
+    let mut random = Rng::with_seed(seed);
+    let fixture = Fixture::with(|config| {
+        (config.profiling, config.event_pool_size) = (random.bool(), random.u32(1..9));
+        config.costs = Some(if random.u8(..3) == 0 {
+            random_costs(&mut random, false)
+        } else {
+            plan::Family::Alchemist.default_costs()
+        });
+        // Rows by the thousand take long here, and so would waiting in their place.
+        config
+            .costs
+            .iter_mut()
+            .for_each(|costs| (costs.ordinary_run_us, costs.staging_us, costs.staging_gb_per_s) = (1.0, 25.0, 6.0));
+    });
+    let mut players: Vec<_> = (0..THREADS).map(|_| Player::new(&fixture, random.fork())).collect();
+    let strikes_at = random.u64(10..REQUESTS - 30);
+    std::thread::scope(|scope| {
+        for (index, player) in players.iter_mut().enumerate() {
+            scope.spawn(move || player.play(fault, (index == 0).then_some(strikes_at)));
+        }
+    });
+    if let Fault::Loss(_) = fault {
+        // Two rounds of watching, so that the loss has reached all that it will while the peer is busy.
+        let settled = [(); 3].map(|()| {
+            std::thread::sleep(Duration::from_millis(30));
+            players.iter_mut().map(Player::settled_bytes).collect::<Vec<_>>()
+        });
+        hold(None);
+        std::thread::sleep(Duration::from_millis(100));
+        for (player, settled) in players.iter_mut().zip(&settled[2]) {
+            let now = player.settled_bytes();
+            assert!(settled.iter().all(|area| now.contains(area)), "memory was written after its request had ended");
+        }
+    } else {
+        hold(None);
+        players.iter_mut().for_each(|player| player.check_bytes(fault));
+    }
+    let accepted = players.iter().map(|player| player.requests.len() as u64).sum();
+    let counters = fixture.backend.counters();
+    let lanes = (THREADS * LANES + DEVICES) as u64;
+    assert!(
+        counters.peak_events <= accepted + 16 * lanes + 4 * DEVICES as u64 * THREADS as u64,
+        "a request took more than one event"
+    );
+    if let Fault::Loss(_) = fault {
+        std::mem::forget(players);
+        std::mem::forget(fixture);
+    }
+    accepted
+}
+
+/// Episodes without a loss, until so many requests have run.
+pub fn run(requests: u64, first_seed: u64) {
+    let (mut done, mut seed) = (0, first_seed);
+    while done < requests {
+        let faults = [Fault::None, Fault::Stall(seed as usize / 3 % DEVICES), Fault::FailedCall];
+        hold(None);
+        println!("seed {seed}");
+        done += episode(seed, faults[seed as usize % if card::is_present() { 1 } else { 3 }]);
+        seed += 1;
+    }
+    println!("model: {done} requests in {} episodes", seed - first_seed);
+}
+
+#[test]
+fn mixed_work_agrees_with_the_model() {
+    let share = requests("TEST_MODEL_REQUESTS", 6000) / 4;
+    for (index, profile) in (0..).zip(PROFILES.1) {
+        let output = try_isolated(&[(PROFILES.0, profile), ("ZE_EMULATOR_DEVICES", "3")], || run(share, index << 32));
+        if let Some(output) = output {
+            assert!(!output.contains("ze-emulator:"), "{output}");
+            println!("{profile}: {}", output.lines().find(|line| line.contains("model:")).unwrap());
+        }
+    }
+}
+
+#[test]
+fn after_a_loss_every_end_is_final() {
+    for seed in 0..requests("TEST_MODEL_REQUESTS", 6000).min(60_000) / 500 {
+        crate::endings::without_misuse(
+            &[(LIST_KINDS.0, LIST_KINDS.1[seed as usize % 2]), ("ZE_EMULATOR_DEVICES", "3")],
+            || {
+                episode(seed, Fault::Loss(seed as usize % DEVICES));
+                assert!(count("host-bytes") < 64 << 20);
+            },
+        );
+    }
+}
