@@ -6,7 +6,6 @@
 )]
 
 use celerity_ze::ffi::*;
-use criterion::Criterion;
 use level_zero_sys::*;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
@@ -26,10 +25,12 @@ fn made<T>(create: impl FnOnce(*mut *mut T) -> cze_status) -> *mut T {
 struct Subject {
     api: Api,
     lane: *mut cze_lane,
-    list: ze_command_list_handle_t,
+    /// On the compute engine, and on the copy engine.
+    lists: [ze_command_list_handle_t; 2],
     events: [ze_event_handle_t; BURST],
     in_order: bool,
-    memory: [*mut c_void; 2],
+    /// A source on the device, a pinned one, and the destination.
+    memory: [*mut c_void; 3],
     tiles: Vec<cze_box>,
 }
 
@@ -48,38 +49,41 @@ impl Subject {
 
             let (context, device) =
                 (ze_context_handle_t(native.context as usize), ze_device_handle_t(native.device as usize));
-            let (mut list, mut pool) = Default::default();
+            let (mut lists, mut pool): ([_; 2], _) = Default::default();
             let (stype, mode) = (ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS);
             let flags = if info.in_order_lists { ZE_COMMAND_QUEUE_FLAG_IN_ORDER } else { 0 };
-            let desc = ze_command_queue_desc_t { stype, flags, mode, ..Default::default() };
-            assert_eq!((api.zeCommandListCreateImmediate)(context, device, &desc, &mut list), 0);
+            for (ordinal, list) in (0..).zip(&mut lists) {
+                let desc = ze_command_queue_desc_t { stype, ordinal, flags, mode, ..Default::default() };
+                assert_eq!((api.zeCommandListCreateImmediate)(context, device, &desc, list), 0);
+            }
             let (stype, flags) = (ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, ZE_EVENT_POOL_FLAG_HOST_VISIBLE);
             let desc = ze_event_pool_desc_t { stype, flags, count: BURST as u32, ..Default::default() };
             assert_eq!((api.zeEventPoolCreate)(context, &desc, 0, null(), &mut pool), 0);
             let events = std::array::from_fn(|index| {
                 let (stype, signal, mut event) =
                     (ZE_STRUCTURE_TYPE_EVENT_DESC, ZE_EVENT_SCOPE_FLAG_HOST, Default::default());
-                let desc = ze_event_desc_t { stype, index: index as u32, signal, wait: signal, ..Default::default() };
+                let desc = ze_event_desc_t { stype, index: index as u32, signal, ..Default::default() };
                 assert_eq!((api.zeEventCreate)(pool, &desc, &mut event), 0);
                 event
             });
 
+            let on_device = || made(|out| cze_alloc_device(backend, 0, 64 << 20, 0, out));
             let tile = |index: u64| [0, index / 16 * 256, index % 16 * 256];
             Self {
                 api,
                 lane: made(|out| cze_lane_create(backend, 0, out)),
-                list,
+                lists,
                 events,
                 in_order: info.in_order_lists,
-                memory: [(); 2].map(|()| made(|out| cze_alloc_device(backend, 0, 64 << 20, 0, out))),
+                memory: [on_device(), made(|out| cze_alloc_host(backend, 4096, 0, out)), on_device()],
                 tiles: (0..TILES).map(tile).map(|min| cze_box { min, max: [1, min[1] + 16, min[2] + 16] }).collect(),
             }
         }
     }
 
-    fn ours<const COUNT: usize>(&self, boxes: &[cze_box]) -> Duration {
+    fn ours<const COUNT: usize>(&self, source: usize, boxes: &[cze_box]) -> Duration {
         let mut copy: cze_copy = unsafe { std::mem::zeroed() };
-        (copy.struct_size, copy.source, copy.dest) = (size_of::<cze_copy>(), self.memory[0], self.memory[1]);
+        (copy.struct_size, copy.source, copy.dest) = (size_of::<cze_copy>(), self.memory[source], self.memory[2]);
         (copy.source_layout.allocation, copy.dest_layout.kind) = (PLANE, CZE_LAYOUT_LINEARIZED);
         (copy.boxes, copy.box_count, copy.element_size) = (boxes.as_ptr(), boxes.len(), 4);
         let start = Instant::now();
@@ -106,31 +110,31 @@ impl Subject {
         time
     }
 
-    fn our_small<const COUNT: usize>(&self) -> Duration {
-        self.ours::<COUNT>(&[cze_box { min: [0; 3], max: [1, 1, 16] }])
+    fn our_small<const COUNT: usize, const PINNED: usize>(&self) -> Duration {
+        self.ours::<COUNT>(PINNED, &[cze_box { min: [0; 3], max: [1, 1, 16] }])
     }
 
-    fn bare_small<const COUNT: usize>(&self) -> Duration {
-        let [source, dest] = self.memory;
+    fn bare_small<const COUNT: usize, const PINNED: usize>(&self) -> Duration {
+        let (list, source, dest) = (self.lists[PINNED], self.memory[PINNED], self.memory[2]);
         self.bare(COUNT, |event| unsafe {
-            (self.api.zeCommandListAppendMemoryCopy)(self.list, dest, source, 64, event, 0, null())
+            (self.api.zeCommandListAppendMemoryCopy)(list, dest, source, 64, event, 0, null())
         })
     }
 
     fn our_tiles(&self) -> Duration {
-        self.ours::<1>(&self.tiles)
+        self.ours::<1>(0, &self.tiles)
     }
 
     fn bare_tiles(&self) -> Duration {
         let region = ze_copy_region_t { width: 64, height: 16, depth: 1, ..Default::default() };
         let append = |(index, tile): (usize, &cze_box)| {
             let source = self.memory[0].wrapping_byte_add((tile.min[1] * 4096 + tile.min[2]) as usize * 4);
-            let dest = self.memory[1].wrapping_byte_add(index * 1024);
+            let dest = self.memory[2].wrapping_byte_add(index * 1024);
             let signal =
                 if self.in_order && index + 1 == self.tiles.len() { self.events[0] } else { Default::default() };
             unsafe {
                 (self.api.zeCommandListAppendMemoryCopyRegion)(
-                    self.list,
+                    self.lists[0],
                     dest,
                     &region,
                     64,
@@ -149,7 +153,7 @@ impl Subject {
             if self.in_order {
                 0
             } else {
-                unsafe { (self.api.zeCommandListAppendBarrier)(self.list, self.events[0], 0, null()) }
+                unsafe { (self.api.zeCommandListAppendBarrier)(self.lists[0], self.events[0], 0, null()) }
             }
         };
         self.bare(1, |_| self.tiles.iter().enumerate().map(append).fold(0, |all, result| all | result) | close())
@@ -158,26 +162,19 @@ impl Subject {
 
 fn main() {
     type Submit = fn(&Subject) -> Duration;
-    let pairs: [(&str, Submit, Submit, usize); 3] = [
-        ("64 bytes", Subject::our_small::<1>, Subject::bare_small::<1>, 20_001),
-        ("8 x 64 bytes, back to back", Subject::our_small::<BURST>, Subject::bare_small::<BURST>, 5_001),
-        ("256 boxes", Subject::our_tiles, Subject::bare_tiles, 301),
+    let pairs: [(&str, Submit, Submit, usize); 4] = [
+        ("64 bytes within the device", Subject::our_small::<1, 0>, Subject::bare_small::<1, 0>, 10_001),
+        ("64 bytes from pinned memory", Subject::our_small::<1, 1>, Subject::bare_small::<1, 1>, 50_001),
+        ("8 x 64 bytes, back to back", Subject::our_small::<BURST, 0>, Subject::bare_small::<BURST, 0>, 1_001),
+        ("256 boxes", Subject::our_tiles, Subject::bare_tiles, 11),
     ];
-    let (subject, mut criterion) = (Subject::new(), Criterion::default().configure_from_args());
+    let subject = Subject::new();
+    // The two sides take turns, so that drift cancels.
     for (name, ours, bare, turns) in pairs {
-        for (side, submit) in [("cze", ours), ("bare", bare)] {
-            let id = format!("submission/{name}/{side}");
-            criterion
-                .bench_function(&id, |bencher| bencher.iter_custom(|count| (0..count).map(|_| submit(&subject)).sum()));
-        }
-        // Criterion times one side after the other. For the ratio they take turns, so that drift cancels.
         let (mut our_times, mut bare_times): (Vec<_>, Vec<_>) =
             (0..turns).map(|_| (ours(&subject), bare(&subject))).unzip();
-        let [ours, bare] = [&mut our_times, &mut bare_times].map(|times| *times.select_nth_unstable(turns / 2).1);
-        println!(
-            "{name}, taking turns: cze {ours:?}, bare {bare:?}, ratio {:.3}\n",
-            ours.as_secs_f64() / bare.as_secs_f64()
-        );
+        let [ours, bare] =
+            [&mut our_times, &mut bare_times].map(|times| times.select_nth_unstable(turns / 2).1.as_secs_f64() * 1e6);
+        println!("  {name:<30}cze {ours:8.2} us, bare {bare:8.2} us, difference {:+.2}", ours - bare);
     }
-    criterion.final_summary();
 }

@@ -2,6 +2,7 @@
 
 #include "sycl_level_zero_backend.h"
 
+#include "closure_hydrator.h"
 #include "log.h"
 #include "system_info.h"
 #include "tracy.h"
@@ -20,11 +21,11 @@ namespace celerity::detail::level_zero_backend_detail {
 namespace {
 
 /// Celerity treats a backend's errors as fatal.
-template <typename Action>
+template <typename Error = std::exception, typename Action>
 auto or_panic(const Action& action) {
 	try {
 		return action();
-	} catch(const std::exception& error) { utils::panic("Level Zero backend: {}", error.what()); }
+	} catch(const Error& error) { utils::panic("Level Zero backend: {}", error.what()); }
 }
 
 cze_box convert(const box<3>& box) {
@@ -97,45 +98,19 @@ class copy_event final : public async_event_impl {
 	bool m_profiling;
 };
 
-/// What a lane's SYCL queue has been given and not yet been seen to finish.
-struct queue_load {
-	std::atomic<size_t> commands = 0;
-	std::atomic<size_t> kernels = 0;
-};
+/// How many kernels a lane's SYCL queue has been given that the executor has not seen finish.
+using kernel_count = std::shared_ptr<std::atomic<size_t>>;
 
-/// One command of a SYCL queue. The submission thread begins it, and the executor sees it end.
-class queue_command {
+class kernel_event final : public async_event_impl {
   public:
-	void begin(std::shared_ptr<queue_load> load, const bool is_kernel) {
-		m_load = std::move(load);
-		m_kernels = is_kernel ? 1 : 0;
-		++m_load->commands;
-		m_load->kernels += m_kernels;
+	kernel_event(sycl::event event, const bool profiling, kernel_count count)
+	    : m_event(std::move(event), profiling), m_count(std::move(count)) {
+		++*m_count;
 	}
-
-	void end() {
-		if(m_ended.exchange(true)) { return; }
-		--m_load->commands;
-		m_load->kernels -= m_kernels;
-	}
-
-	[[nodiscard]] bool has_ended() const { return m_ended; }
-
-  private:
-	std::shared_ptr<queue_load> m_load;
-	size_t m_kernels = 0;
-	std::atomic<bool> m_ended = false;
-};
-
-class queue_event final : public async_event_impl {
-  public:
-	queue_event(async_event event, std::shared_ptr<queue_command> command)
-	    : m_event(std::move(event)), m_command(std::move(command)) {}
 
 	bool is_complete() override {
-		const bool complete = m_event.is_complete();
-		if(complete) { m_command->end(); }
-		return complete;
+		if(m_count != nullptr && m_event.is_complete()) { --*std::exchange(m_count, nullptr); }
+		return m_count == nullptr;
 	}
 
 	std::optional<std::chrono::nanoseconds> get_native_execution_time() override {
@@ -143,13 +118,13 @@ class queue_event final : public async_event_impl {
 	}
 
   private:
-	async_event m_event;
-	std::shared_ptr<queue_command> m_command;
+	sycl_backend_detail::sycl_event m_event;
+	kernel_count m_count;
 };
 
 /// What the submission threads use. Their jobs share it, since the base class joins them only after we are gone.
 ///
-/// Only a device's own submission thread may copy or order on its lanes.
+/// Only a device's own submission thread may copy or launch on its lanes.
 class copier {
   public:
 	/// Celerity's queues are all in their platform's default context, as these are.
@@ -173,38 +148,32 @@ class copier {
 		if(!own.bridge.has_value()) { own.bridge.emplace(m_backend, queue); }
 		// The copy must follow its own lane's kernels anyway.
 		for(const auto& other : m_devices[device].lanes) {
-			if(&other != &own && other.load->kernels > 0) { request.flags |= CZE_COPY_COMPUTE_BUSY; }
+			if(&other != &own && *other.kernels > 0) { request.flags |= CZE_COPY_COMPUTE_BUSY; }
 		}
-		if(own.is_ahead && own.load->commands > 0) {
-			if(auto event = own.bridge->hand_over(request)) {
-				const auto command = std::make_shared<queue_command>();
-				command->begin(own.load, false);
-				auto plain = make_async_event<sycl_backend_detail::sycl_event>(std::move(*event), m_profiling);
-				return make_async_event<queue_event>(std::move(plain), command);
+		if(own.ahead.has_value() && !cze::detail::is_complete(*own.ahead)) {
+			if(const auto handed = own.bridge->hand_over(request)) {
+				own.ahead = handed;
+				return make_async_event<sycl_backend_detail::sycl_event>(*handed, m_profiling);
 			}
-			own.bridge->wait_for_queue();
+			own.bridge->wait_for(*own.ahead);
 		}
-		auto event = own.bridge->enqueue(request);
-		own.is_ahead = false;
-		return make_async_event<copy_event>(std::move(event), m_profiling);
+		own.ahead.reset();
+		return make_async_event<copy_event>(own.bridge->enqueue(request), m_profiling);
 	}
 
-	void order_kernel(const device_id device, const size_t index, sycl::handler& handler,
-	    const std::shared_ptr<queue_command>& kernel) {
+	template <typename CommandGroup>
+	async_event launch(const device_id device, const size_t index, sycl::queue& queue, const CommandGroup& group) {
 		auto& own = lane(device, index);
-		kernel->begin(own.load, true);
-		own.is_ahead = true;
-		if(own.bridge.has_value()) {
-			own.bridge->make_wait(handler, [kernel] { return kernel->has_ended(); });
-		}
+		own.ahead = own.bridge.has_value() ? own.bridge->submit(group) : queue.submit(group);
+		return make_async_event<kernel_event>(*own.ahead, m_profiling, own.kernels);
 	}
 
   private:
 	struct lane_state {
 		std::optional<cze::sycl_lane> bridge;
-		std::shared_ptr<queue_load> load = std::make_shared<queue_load>();
-		/// Whether the queue has work that our copies do not follow yet.
-		bool is_ahead = false;
+		kernel_count kernels = std::make_shared<std::atomic<size_t>>(0);
+		/// The queue's last command, unless our copies follow it already.
+		std::optional<sycl::event> ahead;
 	};
 
 	struct device_state {
@@ -247,8 +216,6 @@ using level_zero_backend_detail::choice;
 using level_zero_backend_detail::convert;
 using level_zero_backend_detail::copier;
 using level_zero_backend_detail::or_panic;
-using level_zero_backend_detail::queue_command;
-using level_zero_backend_detail::queue_event;
 using level_zero_backend_detail::report_failed_start;
 
 class sycl_level_zero_backend final : public sycl_backend {
@@ -278,18 +245,18 @@ class sycl_level_zero_backend final : public sycl_backend {
 		});
 	}
 
+	/// The base class would keep the kernel's event to itself, and a copy would need a mark to wait for.
 	async_event enqueue_device_kernel(const device_id device, const size_t lane, const device_kernel_launcher& launcher,
 	    std::vector<closure_hydrator::accessor_info> accessors, const box<3>& execution_range,
 	    const std::vector<void*>& reductions) override {
-		const auto kernel = std::make_shared<queue_command>();
-		const auto ordered = [=, copier = m_copier](sycl::handler& handler, const auto&... arguments) {
-			or_panic([&] { copier->order_kernel(device, lane, handler, kernel); });
-			launcher(handler, arguments...);
+		const auto group = [=, accessors = std::move(accessors)](sycl::handler& handler) {
+			closure_hydrator::get_instance().arm(target::device, accessors);
+			closure_hydrator::get_instance().hydrate<target::device>(handler, launcher)(handler, execution_range, reductions);
 		};
-		return make_async_event<queue_event>(
-		    sycl_backend::enqueue_device_kernel(
-		        device, lane, ordered, std::move(accessors), execution_range, reductions),
-		    kernel);
+		return enqueue_device_work(device, lane, [=, copier = m_copier](sycl::queue& queue) {
+			CELERITY_DETAIL_TRACY_ZONE_SCOPED("level_zero::launch", sycl_submit);
+			return or_panic<cze::error>([&] { return copier->launch(device, lane, queue, group); });
+		});
 	}
 
 	void check_async_errors() override {

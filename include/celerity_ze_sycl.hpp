@@ -10,7 +10,6 @@
 #include <chrono>
 #include <cstring>
 #include <deque>
-#include <functional>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -138,7 +137,7 @@ class sycl_lane {
 
 	/// Copy, then kernel: all that the queue gets from now on waits for the copies so far.
 	void make_queue_wait() {
-		if(const auto copies = wrap_copies()) { m_held->copies.back().has_passed = completion_of(mark(*copies)); }
+		if(const auto copies = wrap_copies()) { m_held->copies.back().waiter = mark(*copies); }
 	}
 
 	/// The same with no mark: submits a command group that runs after the copies so far.
@@ -151,19 +150,11 @@ class sycl_lane {
 				if(copies.has_value()) { handler.depends_on(*copies); }
 				group(handler);
 			});
-			if(copies.has_value()) { m_held->copies.back().has_passed = completion_of(event); }
+			if(copies.has_value()) { m_held->copies.back().waiter = event; }
 			return event;
 		} catch(...) {
 			m_last_copy = previous;
 			throw;
-		}
-	}
-
-	/// Likewise, within a command group that someone else submits. `has_passed` must tell when that has finished.
-	void make_wait(sycl::handler& handler, std::function<bool()> has_passed) {
-		if(const auto copies = wrap_copies()) {
-			m_held->copies.back().has_passed = std::move(has_passed);
-			handler.depends_on(*copies);
 		}
 	}
 
@@ -178,8 +169,8 @@ class sycl_lane {
 	struct awaited_copy {
 		event copy;
 		sycl::event wrapper;
-		/// Empty if nothing came to wait for it.
-		std::function<bool()> has_passed;
+		/// What waits for it, if anything came to.
+		std::optional<sycl::event> waiter;
 	};
 
 	struct held {
@@ -220,10 +211,6 @@ class sycl_lane {
 		return m_held->last_mark.emplace(m_queue.memset(m_held->scratch.get(), 0, 1, after...));
 	}
 
-	static std::function<bool()> completion_of(const sycl::event& event) {
-		return [event] { return detail::is_complete(event); };
-	}
-
 	/// The last copy as a SYCL event, unless it is done or the queue waits for it already.
 	std::optional<sycl::event> wrap_copies() {
 		release_finished();
@@ -244,7 +231,7 @@ class sycl_lane {
 		while(!kernels.empty() && kernels.front().waiter && kernels.front().waiter.is_complete()) {
 			kernels.pop_front();
 		}
-		while(!copies.empty() && (!copies.front().has_passed || copies.front().has_passed())) {
+		while(!copies.empty() && (!copies.front().waiter || detail::is_complete(*copies.front().waiter))) {
 			copies.pop_front();
 		}
 	}

@@ -86,7 +86,7 @@ endif()
 
 if(KERNEL_COMPILERS)
   add_test(NAME kernel_matches_source
-    COMMAND "${PROJECT_SOURCE_DIR}/src/kernel/compile.sh" "${KERNEL_COMPILERS}" --check)
+    COMMAND "${PROJECT_SOURCE_DIR}/scripts/compile-kernels.sh" "${KERNEL_COMPILERS}" --check)
 endif()
 
 if(SIM_CARD_PACKAGES)

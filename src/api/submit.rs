@@ -7,7 +7,7 @@ use crate::base::lock;
 use crate::base::words::{Engine, Fallback, Strategy, Summary, Way};
 use crate::exec::{Job, Locator, Ran, Route, Runner};
 use crate::plan::trace::{Accepted, Line, Place};
-use crate::plan::{Decision, Family, Link, Plan, Reason, Situation, decide, hands_back};
+use crate::plan::{Costs, Decision, Family, Link, Plan, Reason, Situation, decide, hands_back};
 use crate::queue::{Device, Event, Observer, Timeline};
 use crate::ze;
 use std::sync::Arc;
@@ -19,11 +19,21 @@ pub(super) struct Submitter {
     pub runner: Runner,
     /// How many requests must have ended before none is left that chose the compute engine for its own sake.
     compute_until: u64,
+    /// A lane mostly sends what it sent before.
+    last_choice: Option<(Situation, Decision)>,
 }
 
 impl Submitter {
     pub fn new(runner: Runner) -> Self {
-        Self { runner, compute_until: 0 }
+        Self { runner, compute_until: 0, last_choice: None }
+    }
+
+    fn decide(&mut self, costs: &Costs, situation: &Situation, staged: Option<&Situation>) -> Decision {
+        match &self.last_choice {
+            _ if staged.is_some() => decide(costs, situation, staged),
+            Some((last, decision)) if last == situation => *decision,
+            _ => self.last_choice.insert((*situation, decide(costs, situation, None))).1,
+        }
     }
 }
 
@@ -86,7 +96,8 @@ impl Lane {
         flags: Flags,
         check_overlap: bool,
     ) -> Result<Event> {
-        let request @ Located { route, since, .. } = self.locate(copy, plan, flags, check_overlap)?;
+        let request = self.locate(copy, plan, flags, check_overlap)?;
+        let Located { route, since, .. } = request;
         let mut submitter = lock(&self.submitter);
         let submitter = submitter.as_mut().expect("only `drop` takes it");
         let mut situation = self.situation(plan, &route, flags, submitter);
@@ -95,6 +106,7 @@ impl Lane {
         let mut staged = (situation.ordinary && plan.shape().runs > 1)
             .then(|| self.situation(&plan.half(route.places[1] == Place::Ordinary), &route.staged(), flags, submitter));
         let job = Job {
+            device: &self.device,
             plan,
             bases: [copy.source, copy.dest],
             route,
@@ -105,7 +117,7 @@ impl Lane {
         };
         let mut lacked = None;
         loop {
-            let decision = decide(&self.device.costs, &situation, staged.as_ref());
+            let decision = submitter.decide(&self.device.costs, &situation, staged.as_ref());
             // SAFETY: the caller's promise.
             match (
                 unsafe { submitter.runner.run(&job, &decision) }.map_err(|error| self.with_advice(error, &route))?,
@@ -141,6 +153,7 @@ impl Lane {
         }
     }
 
+    #[inline(always)]
     fn locate<'a>(&self, copy: &'a RawCopy, plan: &Plan, flags: Flags, check_overlap: bool) -> Result<Located<'a>> {
         refuse_in_forked_child()?;
         let fleet = &self.backend.0.fleet;
@@ -153,7 +166,9 @@ impl Lane {
             check_bounds: check,
             check_overlap: check || check_overlap,
         };
-        self.admit_waits(copy, &locator)?;
+        if !copy.after.is_empty() || !copy.after_native.is_empty() {
+            self.admit_waits(copy, &locator)?;
+        }
         let route = locator.locate(plan, copy.source, copy.dest)?;
         for (side, peer) in ["source", "destination"].into_iter().zip(route.peers(&self.device)) {
             let Some(peer) = peer.map(|peer| &fleet.devices[peer]) else { continue };
@@ -201,6 +216,7 @@ impl Lane {
         Ok(())
     }
 
+    #[inline(always)]
     fn situation(&self, plan: &Plan, route: &Route, flags: Flags, submitter: &Submitter) -> Situation {
         let settings = &self.backend.0.fleet.settings;
         let situation = route.situation(plan, &self.device);
@@ -235,6 +251,7 @@ impl Lane {
         }
     }
 
+    #[inline(always)]
     fn take_note(
         &self,
         request: &Located,
@@ -244,8 +261,24 @@ impl Lane {
         number: Option<u64>,
         commands: u64,
     ) {
-        let Observer { tally, journal, timed, .. } = &lane.observer;
+        let Observer { tally, timed, .. } = &lane.observer;
         tally.add_request(summary, commands, decision.fallback);
+        if *timed || log::max_level() >= log::Level::Debug {
+            self.tell(request, lane, decision, summary, number, commands);
+        }
+    }
+
+    #[inline(never)]
+    fn tell(
+        &self,
+        request: &Located,
+        lane: &Timeline,
+        decision: &Decision,
+        summary: &Summary,
+        number: Option<u64>,
+        commands: u64,
+    ) {
+        let Observer { tally, journal, timed, .. } = &lane.observer;
         let &Summary { way, engine, strategy, .. } = summary;
         let how = ["", ", packed on its way with the help of the peer", ", staged", ", handed back"][way as usize];
         log::debug!(

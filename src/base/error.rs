@@ -47,9 +47,13 @@ pub enum ErrorKind {
 }
 
 /// An error, whose message names the driver call, its result and the device where there are such.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}{}", if *.commands_may_run { "; its commands may still run, so keep its memory until the lane is idle" } else { "" })]
-pub struct Error {
+#[derive(Clone, thiserror::Error)]
+#[error("{}{}", .0.message, if .0.commands_may_run { "; its commands may still run, so keep its memory until the lane is idle" } else { "" })]
+pub struct Error(Box<Details>);
+
+/// Boxed, so that a result which is no error fits a register.
+#[derive(Clone, Debug)]
+struct Details {
     kind: ErrorKind,
     message: String,
     /// The length of the message before anything was said of what was going on.
@@ -57,35 +61,45 @@ pub struct Error {
     commands_may_run: bool,
 }
 
+impl std::fmt::Debug for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 impl Error {
+    #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { kind, cause_length: message.len(), message, commands_may_run: false }
+        Self(Box::new(Details { kind, cause_length: message.len(), message, commands_may_run: false }))
     }
 
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// Whether the request's commands could not be seen to end: it failed half-way, a device was lost, or the driver
     /// stopped answering. They may then still touch its memory.
     pub fn commands_may_run(&self) -> bool {
-        self.commands_may_run
+        self.0.commands_may_run
     }
 
-    pub(crate) fn with_running_commands(self) -> Self {
-        Self { commands_may_run: true, ..self }
+    pub(crate) fn with_running_commands(mut self) -> Self {
+        self.0.commands_may_run = true;
+        self
     }
 
     /// Without what was going on.
     pub(crate) fn first_cause(self) -> Self {
-        Self::new(self.kind, &self.message[self.message.len() - self.cause_length..])
+        Self::new(self.0.kind, &self.0.message[self.0.message.len() - self.0.cause_length..])
     }
 
     /// Says what was going on.
-    pub(crate) fn during(self, activity: impl Display) -> Self {
-        Self { message: format!("{activity}: {self}"), ..self }
+    #[cold]
+    pub(crate) fn during(mut self, activity: impl Display) -> Self {
+        self.0.message = format!("{activity}: {self}");
+        self
     }
 }
 
@@ -96,6 +110,7 @@ impl From<std::collections::TryReserveError> for Error {
 }
 
 /// Comes before any lock: in a forked child, a lock may belong to a thread that does not exist.
+#[inline]
 pub(crate) fn refuse_in_forked_child() -> Result<()> {
     if process::is_forked_child() {
         let message = "this process was forked after Level Zero started, and the driver does not survive a fork; \

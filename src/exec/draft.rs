@@ -103,8 +103,12 @@ impl Draft {
             (self.torn, self.torn_end) = (Some(target.list), target.end);
             Ok(())
         });
-        self.held.extend(gate.map(Held::Mark));
-        self.held.extend(first.map(|first| Held::Timers(target.device.clone(), first, last)));
+        if let Some(gate) = gate {
+            self.held.push(Held::Mark(gate));
+        }
+        if let Some(first) = first {
+            self.held.push(Held::Timers(target.device.clone(), first, last));
+        }
         outcome.inspect(|()| {
             self.waits.clear();
             self.waits.push(target.end);

@@ -58,6 +58,7 @@ impl Route {
     }
 
     /// What the policy needs to know of the request's geometry and places.
+    #[inline(always)]
     pub fn situation(&self, plan: &Plan, device: &Device) -> Situation {
         let shape = plan.shape();
         let is_far = self.places.map(|place| place != Place::Device(device.index));
@@ -100,6 +101,7 @@ fn refuse<T>(message: String) -> Result<T> {
 }
 
 impl Locator<'_> {
+    #[inline(always)]
     pub fn locate(&self, plan: &Plan, source: *const c_void, dest: *const c_void) -> Result<Route> {
         if plan.shape().bytes == 0 {
             return Ok(Route::between([Place::Pinned; 2]));
@@ -114,7 +116,7 @@ impl Locator<'_> {
             ));
         }
         let depth = |place, base: *const c_void, span: Range<u64>| {
-            if place == Place::Ordinary || plan.shape().runs == 1 {
+            if place == Place::Ordinary {
                 return Ok(0);
             }
             let allocation = self.context.allocation_around(base.wrapping_byte_add(span.start as usize));
@@ -124,7 +126,7 @@ impl Locator<'_> {
         };
         let is_foreign =
             |place| matches!(place, Place::Device(owner) if self.devices[owner].gpu.driver != self.device.gpu.driver);
-        let depths = if is_foreign(from.0) || is_foreign(to.0) {
+        let depths = if plan.shape().runs == 1 || is_foreign(from.0) || is_foreign(to.0) {
             [0; 2]
         } else {
             [depth(from.0, source, plan.source_span())?, depth(to.0, dest, plan.dest_span())?]

@@ -33,6 +33,8 @@ pub(crate) struct Options {
 /// A checked request, with what is known of its memory.
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
+    /// The lane's.
+    pub device: &'a Arc<Device>,
     pub plan: &'a Plan<'a>,
     /// The source's and the destination's.
     pub bases: [*const c_void; 2],
@@ -181,13 +183,12 @@ impl Runner {
         self.timeline.can_move()?;
         self.pay_debt()?;
         let event = self.events.take()?;
-        let timeline = self.timeline.clone();
-        let list = self.lists.find(&timeline.device, decision.engine)?;
+        let list = self.lists.find(job.device, decision.engine)?;
         let Decision { way, engine, strategy, .. } = *decision;
         let mut summary = Summary { direction: job.route.direction(), shape: job.plan.shape(), strategy, engine, way };
         let guarded = job.route.touches_host() && strategy != Strategy::Kernel && summary.shape.bytes > 0;
-        let (timed, end) = (timeline.observer.profiling, event.signal().native.raw());
-        let target = Target { device: &timeline.device, list, bases: job.bases, guarded, timed, end };
+        let (timed, end) = (self.timeline.observer.profiling, event.signal().native.raw());
+        let target = Target { device: job.device, list, bases: job.bases, guarded, timed, end };
         self.gather_waits(job, &target, way)?;
         // SAFETY: the caller vouches for the memory and the native events. The timeline holds our events from here on,
         // and `Parking` holds all else, until the commands have ended.
@@ -199,7 +200,7 @@ impl Runner {
             }
         };
         if let Some(spoiled) = self.draft.spoiled {
-            self.lists.spoil(spoiled, &event, timeline.ended() == self.submitted);
+            self.lists.spoil(spoiled, &event, self.timeline.ended() == self.submitted);
         }
         let number = self.submitted;
         if self.draft.has_started() {
@@ -211,7 +212,7 @@ impl Runner {
                 waits_outside: !job.after_native.is_empty(),
                 held: 0..0,
             };
-            timeline.push(record, &mut self.draft.held);
+            self.timeline.push(record, &mut self.draft.held);
             self.submitted += 1;
         }
         self.draft.held.clear();
@@ -225,6 +226,11 @@ impl Runner {
         self.draft.begin();
         let most = job.after.len() + OWN_EVENTS;
         self.draft.held.try_reserve(most).and(self.draft.waits.try_reserve(most + job.after_native.len()))?;
+        self.draft.waits.extend(job.after_native);
+        // An idle lane has the room that it made for its first request.
+        if job.after.is_empty() && self.submitted > 0 && self.timeline.ended() == self.submitted {
+            return Ok(());
+        }
         let list_keeps_order = target.device.gpu.info.in_order_lists && !target.guarded && way == Way::Direct;
         let previous = self.timeline.prepare(most)?.filter(|(_, list)| !(list_keeps_order && *list == target.list));
         // A query costs less than a wait on the device.
@@ -235,7 +241,6 @@ impl Runner {
             self.draft.waits.push(event.signal().native.raw());
             self.draft.held.push(Held::Awaited(event));
         }
-        self.draft.waits.extend(job.after_native);
         Ok(())
     }
 

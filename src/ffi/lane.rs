@@ -106,6 +106,7 @@ impl cze_layout {
 
 /// # Safety
 /// `copy` is null, or valid for `'a` with all that it points to.
+#[inline(always)]
 unsafe fn read_copy<'a>(copy: *const cze_copy) -> Result<(RawCopy<'a>, Flags)> {
     let kind = ErrorKind::InvalidRequest;
     // SAFETY: the caller's promise. Any bytes make a valid `cze_copy`. `Box3` is laid out as `cze_box`, and

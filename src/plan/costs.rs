@@ -50,11 +50,22 @@ pub struct Curve {
 
 impl Curve {
     /// Microseconds for `bytes` in `runs` rows, by `commands` commands.
+    #[inline]
     pub fn time(&self, bytes: u64, runs: u64, commands: u64) -> f64 {
+        let last = WIDTHS.len() - 1;
+        let (start, per_byte) = match runs > commands {
+            true => self.at_width(bytes as f64 / runs as f64),
+            false => (self.start_us[last], 1e-3 / self.gb_per_s[last]),
+        };
+        start + bytes as f64 * per_byte + commands.saturating_sub(1) as f64 * self.per_command_us
+    }
+
+    /// The start, and the time per byte.
+    fn at_width(&self, width: f64) -> (f64, f64) {
         let per_byte = |point: usize| 1e-3 / self.gb_per_s[point];
-        let (last, width) = (WIDTHS.len() - 1, bytes as f64 / runs as f64);
+        let last = WIDTHS.len() - 1;
         // A row costs a time of its own, so between two points the time per byte is linear in the rows per byte.
-        let (start, per_byte) = match WIDTHS.iter().position(|&point| runs > commands && width < point as f64) {
+        match WIDTHS.iter().position(|&point| width < point as f64) {
             None => (self.start_us[last], per_byte(last)),
             Some(0) => (self.start_us[0], per_byte(0) * WIDTHS[0] as f64 / width),
             Some(above) => {
@@ -64,8 +75,7 @@ impl Curve {
                 };
                 (mix(&|point| self.start_us[point]), mix(&per_byte))
             }
-        };
-        start + bytes as f64 * per_byte + commands.saturating_sub(1) as f64 * self.per_command_us
+        }
     }
 
     fn is_valid(&self) -> bool {

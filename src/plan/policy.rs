@@ -11,7 +11,7 @@ pub(super) const MAX_RELAY_BYTES: u64 = 64 << 20;
 const WIDE_ROW: u64 = 256;
 
 /// All that the decision depends on.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Situation {
     /// The request.

@@ -175,22 +175,30 @@ impl<'a> Request<'a> {
             }
         }
     }
+}
 
-    /// `packed` is the size of the boxes before this one.
+/// How one side places boxes, worked out once for the request.
+#[derive(Clone, Copy)]
+enum Placing {
+    Strided { whole: Side, origin: [u64; 3] },
+    Linearized(u64),
+}
+
+impl Placing {
     #[inline(always)]
-    fn block(&self, area: &Box3, packed: u64) -> Block {
-        let [slices, rows, columns] = area.extents();
-        let width = columns * self.element_size;
-        let side = |layout| match layout {
-            Layout::Linearized(offset) => Side::dense(offset + packed, width, rows),
+    fn of(layout: Layout, element_size: u64) -> Self {
+        match layout {
+            Layout::Linearized(offset) => Self::Linearized(offset),
             Layout::Strided(allocation) => {
-                let [_, all_rows, all_columns] = allocation.extents();
-                let whole = Side::dense(0, all_columns * self.element_size, all_rows);
-                let [slice, row, column] = std::array::from_fn(|d| area.min[d] - allocation.min[d]);
-                Side { offset: whole.offset_of(slice, row, column * self.element_size), ..whole }
+                // An empty allocation may have any extents, and places no box.
+                let [_, rows, columns] = allocation.extents();
+                let row_pitch = columns.wrapping_mul(element_size);
+                Self::Strided {
+                    whole: Side { offset: 0, row_pitch, slice_pitch: row_pitch.wrapping_mul(rows) },
+                    origin: allocation.min,
+                }
             }
-        };
-        Block { source: side(self.source_layout), dest: side(self.dest_layout), width, rows, slices }.fold()
+        }
     }
 }
 
@@ -200,13 +208,14 @@ impl<'a> Plan<'a> {
         let mut plan =
             Self { request, listed, shape: Shape { bytes, ..Shape::default() }, source_span: 0..0, dest_span: 0..0 };
         let (mut starts, mut ends) = ([u64::MAX; 2], [0; 2]);
+        let (mut blocks, mut runs) = (0, 0);
         for block in plan.blocks() {
             for (index, side) in [&block.source, &block.dest].into_iter().enumerate() {
                 (starts[index], ends[index]) = (starts[index].min(side.offset), ends[index].max(block.end(side)));
             }
-            plan.shape.blocks += 1;
-            plan.shape.runs += block.runs();
+            (blocks, runs) = (blocks + 1, runs + block.runs());
         }
+        (plan.shape.blocks, plan.shape.runs) = (blocks, runs);
         [plan.source_span, plan.dest_span] = [0, 1].map(|side| starts[side].min(ends[side])..ends[side]);
         plan
     }
@@ -248,6 +257,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The folded blocks: one per box that is not empty, or one in all where both sides are linearized.
+    #[inline]
     pub fn blocks(&self) -> impl Iterator<Item = Block> + Clone + use<'a> {
         let (request, bytes) = (self.request, self.shape.bytes);
         let whole = match (request.source_layout, request.dest_layout) {
@@ -257,17 +267,21 @@ impl<'a> Plan<'a> {
             _ => None,
         };
         let boxes = if whole.is_some() { &[] } else { request.boxes };
-        Blocks { request, whole, listed: self.listed.iter(), boxes: boxes.iter(), packed: 0 }
+        let (element_size, layouts) = (request.element_size, [request.source_layout, request.dest_layout]);
+        let sides = layouts.map(|layout| Placing::of(layout, element_size));
+        Blocks { sides, element_size, whole, listed: self.listed.iter(), boxes: boxes.iter(), packed: 0 }
     }
 }
 
 /// A chain of adaptors would say the same, but is not inlined, and moving blocks through memory doubles planning time.
 #[derive(Clone)]
 struct Blocks<'a> {
-    request: Request<'a>,
+    sides: [Placing; 2],
+    element_size: u64,
     whole: Option<Block>,
     listed: std::slice::Iter<'a, Block>,
     boxes: std::slice::Iter<'a, Box3>,
+    /// The size of the boxes so far.
     packed: u64,
 }
 
@@ -279,8 +293,17 @@ impl Iterator for Blocks<'_> {
         let Some(area) = self.boxes.find(|area| !area.is_empty()) else {
             return self.whole.take().or_else(|| self.listed.next().copied());
         };
-        let block = self.request.block(area, self.packed);
+        let [slices, rows, columns] = std::array::from_fn(|d| area.max[d] - area.min[d]);
+        let width = columns * self.element_size;
+        let side = |placing| match placing {
+            Placing::Linearized(offset) => Side::dense(offset + self.packed, width, rows),
+            Placing::Strided { whole, origin } => {
+                let [slice, row, column] = std::array::from_fn(|d| area.min[d] - origin[d]);
+                Side { offset: whole.offset_of(slice, row, column * self.element_size), ..whole }
+            }
+        };
+        let block = Block { source: side(self.sides[0]), dest: side(self.sides[1]), width, rows, slices };
         self.packed += block.bytes();
-        Some(block)
+        Some(block.fold())
     }
 }

@@ -55,6 +55,7 @@ impl Device {
     }
 
     /// Names the device in the failure, and remembers it for good if the device is lost.
+    #[cold]
     pub fn blame(&self, failure: Failure) -> Error {
         let mut error = Error::from(failure);
         // The driver calls every refused submission a lack of memory, and after a reset the kernel refuses them all.
@@ -72,6 +73,7 @@ impl Device {
     }
 
     /// Fails if the device is known to be lost.
+    #[inline]
     pub fn alive(&self) -> Result<()> {
         self.lost.get().map_or(Ok(()), |error| Err(error.clone()))
     }

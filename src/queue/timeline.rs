@@ -89,6 +89,7 @@ impl Timeline {
     }
 
     /// Fails if the lane is known never to move again.
+    #[inline]
     pub fn can_move(&self) -> Result<()> {
         self.halted.get().map_or_else(|| self.device.alive(), |error| Err(error.clone()))
     }
@@ -102,12 +103,15 @@ impl Timeline {
     }
 
     /// Sets the record's `held`.
+    #[inline]
     pub fn push(&self, record: Record, held: &mut Vec<Held>) {
         let mut ledger = lock(&self.ledger);
         record.event.signal().number.store(self.ended() + ledger.records.len() as u64, Ordering::Relaxed);
         let start = ledger.released + ledger.held.len() as u64;
         ledger.records.push_back(Record { held: start..start + held.len() as u64, ..record });
-        ledger.held.extend(held.drain(..));
+        if !held.is_empty() {
+            ledger.held.extend(held.drain(..));
+        }
     }
 
     /// Notes that the native events which the last request waits for are signalled.
@@ -195,7 +199,9 @@ impl Timeline {
 
     fn release(&self, ledger: &mut Ledger, count: usize) {
         let end = ledger.records.drain(..count).next_back().map_or(ledger.released, |last| last.held.end);
-        ledger.held.drain(..(end - ledger.released) as usize);
+        if end > ledger.released {
+            ledger.held.drain(..(end - ledger.released) as usize);
+        }
         (ledger.released, ledger.given_up) = (end, ledger.given_up.saturating_sub(count));
         self.ended.store(self.ended() + count as u64, Ordering::Release);
     }

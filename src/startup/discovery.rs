@@ -15,7 +15,7 @@ use std::ffi::OsStr;
 /// The library is a Level Zero loader or driver: its code runs, and its functions are taken to be what their names say.
 pub unsafe fn open_loader(library: &OsStr) -> Result<()> {
     // SAFETY: the caller's promise.
-    unsafe { ze::loader::open(library) }.map_err(|error| explain_loader(&error.to_string()))
+    unsafe { ze::loader::open(library) }.map_err(|error| explain_loader(&library.to_string_lossy(), &error.to_string()))
 }
 
 /// Changing the environment is `unsafe`, so only a name that safe code has put into the settings cannot be trusted.

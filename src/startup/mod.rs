@@ -3,6 +3,7 @@
 mod diagnosis;
 mod discovery;
 mod fleet;
+pub mod machine;
 mod modules;
 mod peers;
 mod probe;

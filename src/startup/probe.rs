@@ -250,6 +250,7 @@ impl<'a> Probe<'a> {
         let native = ended.map(|event| event.signal().native.raw());
         let (bases, route) = (ends.map(|end| end.0.cast_const()), Route::between(ends.map(|end| end.1)));
         let job = Job {
+            device: &self.fleet.devices[method.executor],
             plan,
             bases,
             route,

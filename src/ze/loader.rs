@@ -27,6 +27,15 @@ pub unsafe fn open(library: &OsStr) -> Result<(), LoadError> {
     .map(drop)
 }
 
+/// What the dynamic linker says if it cannot open a library. One that it can open stays, as the loader's would.
+///
+/// # Safety
+/// The library's initialisers may run.
+pub unsafe fn why_not_loadable(name: &str) -> Option<String> {
+    // SAFETY: the caller's promise.
+    unsafe { libloading::Library::new(name) }.map(std::mem::forget).err().map(|error| error.to_string())
+}
+
 /// The loader's functions, while they may be called.
 pub(super) fn api() -> Result<&'static Api, Cause> {
     if process::is_forked_child() {

@@ -26,8 +26,8 @@ pub struct Side {
     device: Option<Buffer>,
 }
 
-fn copy_whole(lane: &Lane, source: &Buffer, dest: &Buffer) -> Result<()> {
-    let (boxes, packed) = ([Box3::sized([1, 1, source.size() as u64])], Layout::Linearized(0));
+fn copy_front(lane: &Lane, source: &Buffer, dest: &Buffer, bytes: usize) -> Result<()> {
+    let (boxes, packed) = ([Box3::sized([1, 1, bytes as u64])], Layout::Linearized(0));
     let request = Request { source_layout: packed, dest_layout: packed, boxes: &boxes, element_size: 1 };
     lane.copy(source, dest, &request, &[])?.wait(PATIENCE)
 }
@@ -37,19 +37,19 @@ impl Side {
     pub fn new(backend: &Backend, lanes: &[Lane], place: Place, bytes: &[u8]) -> Result<Self> {
         let device =
             if let Place::Device(device) = place { Some(backend.device_buffer(device, bytes.len())?) } else { None };
-        let mut side = Self { place, ordinary: Vec::new(), pinned: backend.host_buffer(bytes.len())?, device };
+        let [ordinary, pinned] = if place == Place::Ordinary { [bytes.len(), 1] } else { [0, bytes.len()] };
+        let mut side = Self { place, ordinary: vec![0; ordinary], pinned: backend.host_buffer(pinned)?, device };
         side.write(lanes, bytes).map(|()| side)
     }
 
-    /// Replaces its contents with as many other bytes.
+    /// Replaces its first bytes.
     pub fn write(&mut self, lanes: &[Lane], bytes: &[u8]) -> Result<()> {
-        self.pinned.bytes()?.copy_from_slice(bytes);
+        let on_host = if self.place == Place::Ordinary { &mut self.ordinary } else { self.pinned.bytes()? };
+        on_host[..bytes.len()].copy_from_slice(bytes);
         match (self.place, &self.device) {
-            (Place::Ordinary, _) => bytes.clone_into(&mut self.ordinary),
-            (Place::Device(device), Some(buffer)) => copy_whole(&lanes[device], &self.pinned, buffer)?,
-            _ => {}
+            (Place::Device(device), Some(buffer)) => copy_front(&lanes[device], &self.pinned, buffer, bytes.len()),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Its first byte.
@@ -60,14 +60,14 @@ impl Side {
         }
     }
 
-    /// Its contents.
-    pub fn read(&mut self, lanes: &[Lane]) -> Result<&[u8]> {
+    /// Its first bytes.
+    pub fn read(&mut self, lanes: &[Lane], bytes: usize) -> Result<&[u8]> {
         match (self.place, &self.device) {
-            (Place::Ordinary, _) => return Ok(&self.ordinary),
-            (Place::Device(device), Some(buffer)) => copy_whole(&lanes[device], buffer, &self.pinned)?,
+            (Place::Ordinary, _) => return Ok(&self.ordinary[..bytes]),
+            (Place::Device(device), Some(buffer)) => copy_front(&lanes[device], buffer, &self.pinned, bytes)?,
             _ => {}
         }
-        Ok(self.pinned.bytes()?)
+        Ok(&self.pinned.bytes()?[..bytes])
     }
 }
 
@@ -97,10 +97,12 @@ pub fn check_on_device(
             return Err(error);
         }
         case.triple_loop(&original, &mut expected);
-        let written =
-            first_difference(dest.read(lanes)?, &expected).map_err(|wrong| format!("in the destination, {wrong}"));
-        Ok(written
-            .and(first_difference(source.read(lanes)?, &original).map_err(|wrong| format!("in the source, {wrong}"))))
+        let written = first_difference(dest.read(lanes, expected.len())?, &expected)
+            .map_err(|wrong| format!("in the destination, {wrong}"));
+        Ok(written.and(
+            first_difference(source.read(lanes, original.len())?, &original)
+                .map_err(|wrong| format!("in the source, {wrong}")),
+        ))
     };
     run().map_err(|error| error.to_string())?
 }

@@ -1,7 +1,7 @@
 //! `cze selftest`: random copies on the user's own devices, judged by the triple loop.
 
 use crate::doctor::Examination;
-use crate::progress;
+use crate::output::{print, progress};
 use celerity_ze::{Backend, Box3, Config, Engine, Lane, Layout, PeerPolicy, Settings, Strategy};
 use copy_check::{Case, Place, check_on_device};
 use std::time::{Duration, Instant};
@@ -22,17 +22,16 @@ const SETUPS: [(&str, Option<Strategy>, Option<Engine>); 6] = [
 /// A direction, the device that runs the copy, and its two places.
 type Route = (&'static str, usize, [Place; 2]);
 
-pub fn run(seed: u64) -> bool {
+pub fn run(seed: u64) -> anyhow::Result<bool> {
     let (start, examination) = (Instant::now(), Examination::new());
-    println!("{examination}");
+    print(&examination)?;
     let Some(backend) = examination.backend.as_ref().filter(|_| examination.problems.is_empty()) else {
-        println!("FAILED: no copy could be tried.");
-        return false;
+        return print("FAILED: no copy could be tried.").map(|()| false);
     };
     let (routes, mut random) = (routes(backend), fastrand::Rng::with_seed(seed));
     let (mut lines, mut failures) = (Vec::new(), Vec::new());
     for (step, (name, strategy, engine)) in SETUPS.into_iter().enumerate() {
-        progress::show(step, SETUPS.len(), name);
+        progress(step, SETUPS.len(), name);
         let mut settings = examination.settings.clone();
         // The routes hold only the pairs that the examination has accepted.
         (settings.strategy, settings.peers) = (strategy, PeerPolicy::Force);
@@ -42,17 +41,16 @@ pub fn run(seed: u64) -> bool {
         lines.push(format!("  {name:<27}{}{verdict}", if found.is_empty() { "" } else { "FAILED, " }));
         failures.extend(found.into_iter().map(|failure| format!("  {name}: {failure}")));
     }
-    progress::clear();
 
     let mut directions: Vec<_> = routes.iter().map(|route| route.0).collect();
     directions.dedup();
-    println!("Copies with seed {seed}, {}:\n{}\n", directions.join(", "), lines.join("\n"));
-    if failures.is_empty() {
-        println!("PASSED in {:.1} s.", start.elapsed().as_secs_f64());
+    let verdict = if failures.is_empty() {
+        format!("PASSED in {:.1} s.", start.elapsed().as_secs_f64())
     } else {
-        println!("Failures:\n{}\n\nFAILED. Please paste this whole report into a bug report.", failures.join("\n"));
-    }
-    failures.is_empty()
+        format!("Failures:\n{}\n\nFAILED. Please attach the file of `cze report` to a bug report.", failures.join("\n"))
+    };
+    print(format_args!("Copies with seed {seed}, {}:\n{}\n\n{verdict}", directions.join(", "), lines.join("\n")))?;
+    Ok(failures.is_empty())
 }
 
 fn routes(backend: &Backend) -> Vec<Route> {

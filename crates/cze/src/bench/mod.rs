@@ -1,170 +1,175 @@
-//! `cze bench`: this library against three other ways to copy, on whatever driver is present.
+//! `cze bench`: this library against other ways to copy, on whatever driver is present.
 
-mod methods;
-mod report;
+mod cases;
+mod chart;
+mod formats;
 mod shapes;
+mod summary;
+mod table;
+mod trace;
 
-use crate::progress;
-use anyhow::{Context, Result, anyhow};
-use celerity_ze::{Backend, Config, Lane, Settings};
-use copy_check::{Case, Place, Side, first_difference};
-use methods::{Copier, Job, Method};
-use report::Row;
-use std::time::{Duration, Instant};
+pub(crate) use summary::geometric_mean;
 
-const MIN_SAMPLES: usize = 3;
-const MAX_SAMPLES: usize = 1001;
+use crate::measure::{Bare, Configured, Load, Method, Stopwatch, Subject, ThroughC, Timing};
+use crate::output::{NewFile, print, progress};
+use anyhow::{Context, Result, bail, ensure};
+use cases::Entry;
+use celerity_ze::plan::Family;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
 
-/// A method runs several times in a row, so that it is timed warm, and then it is the next one's turn.
-const SAMPLES_PER_TURN: usize = 10;
+/// The library with the costs that it assumes for an Arc A770.
+const AS_ON_A770: &str = "a770-costs";
 
+/// The flags of `cze bench`.
 #[derive(clap::Args)]
 pub struct Options {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Print CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    /// Also draw the gains into this file
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
     /// The device to measure, as `cze doctor` numbers them
     #[arg(long, default_value_t = 0)]
     device: usize,
+    /// Replay the requests that CZE_TRACE has recorded in these files
+    #[arg(long, value_name = "FILE", num_args = 1.., group = "set", conflicts_with = "shape")]
+    trace: Vec<PathBuf>,
     /// Run only the 18 headline cases
-    #[arg(long)]
+    #[arg(long, group = "set")]
     headline: bool,
+    /// Run the awkward shapes, also in ordinary memory
+    #[arg(long, group = "set")]
+    awkward: bool,
+    /// Run a sweep of sizes and row widths
+    #[arg(long, group = "set", conflicts_with = "shape")]
+    sweep: bool,
     /// Run only these shapes, separated by commas
-    #[arg(long, value_delimiter = ',', value_parser = shapes::all().iter().map(|shape| shape.name).collect::<Vec<_>>())]
+    #[arg(long, value_delimiter = ',', value_parser = shapes::names())]
     shape: Vec<String>,
+    /// Run only these directions
+    #[arg(long, value_delimiter = ',', value_parser = cases::direction_names())]
+    direction: Vec<String>,
+    /// Run only these methods: rows, blocking, boxes, limit, cze, a770-costs, or a forced one of --compare
+    #[arg(long, value_delimiter = ',')]
+    method: Vec<String>,
+    /// Add the library with each strategy forced on each engine: region-compute, region-copy, kernel, rows-compute, rows-copy
+    #[arg(long)]
+    compare: bool,
+    /// What else the device does [default: idle, and for traces both]
+    #[arg(long, value_delimiter = ',')]
+    load: Vec<Load>,
     /// The time to spend on each method of each case, once it has three samples
     #[arg(long, default_value_t = 150, value_name = "MS")]
     time: u64,
 }
 
-/// Which sides are strided.
-#[derive(Clone, Copy)]
-enum Motion {
-    Pack,
-    Unpack,
-    InPlace,
+/// One case under one load.
+struct Row {
+    entry: Entry,
+    load: Load,
+    timings: Vec<Timing>,
 }
 
-struct Direction {
-    name: &'static str,
-    places: [Place; 2],
-    motion: Motion,
-    headline: bool,
+/// All that a run found.
+struct Results {
+    device: String,
+    driver: String,
+    /// Whether pinned memory stood in for a peer.
+    lacked_peer: bool,
+    rows: Vec<Row>,
 }
 
-fn directions(backend: &Backend, device: usize) -> Vec<Direction> {
-    let (here, host) = (Place::Device(device), Place::Pinned);
-    let mut directions = vec![
-        ("d2d", [here, here], Motion::Pack),
-        ("d2h", [here, host], Motion::Pack),
-        ("h2d", [host, here], Motion::Unpack),
-        ("d2d-unpack", [here, here], Motion::Unpack),
-        ("d2h-strided", [here, host], Motion::InPlace),
-        ("h2d-strided", [host, here], Motion::InPlace),
-    ];
-    if let Some(peer) =
-        (0..backend.device_count()).find(|&peer| peer != device && backend.are_peers(device, peer).unwrap_or(false))
-    {
-        let peer = Place::Device(peer);
-        directions.extend([("peer", [here, peer], Motion::Pack), ("peer-strided", [peer, here], Motion::InPlace)]);
-    }
-    let direction =
-        |(name, places, motion)| Direction { name, places, motion, headline: matches!(name, "d2d" | "d2h") };
-    directions.into_iter().map(direction).collect()
-}
-
-pub fn run(options: &Options) -> Result<()> {
-    let backend = Backend::new(&Config::default())?;
-    let device = backend.device_info(options.device)?.name.clone();
-    let lanes = (0..backend.device_count()).map(|device| backend.lane(device)).collect::<Result<Vec<_>, _>>()?;
-    // SAFETY: it is the loader that the backend has just opened.
-    let api = unsafe { level_zero_sys::Api::open(&Settings::parse(std::env::vars_os())?.0.loader) }?;
-    let bench = Bench {
-        copier: Copier::new(&api, &backend, options.device)?,
-        backend: &backend,
-        lanes,
-        time: Duration::from_millis(options.time),
+pub(crate) fn run(options: &Options, guests: Vec<Box<dyn Method>>) -> Result<()> {
+    let traces = options.trace.iter().map(|path| trace::read(path)).collect::<Result<Vec<_>>>()?;
+    let chart = options.svg.as_deref().map(NewFile::at).transpose()?;
+    let names = method_names(options, &guests)?;
+    let subject = &Subject::open(options.device)?;
+    let entries = cases::choose(options, subject, &traces);
+    ensure!(!entries.is_empty(), "no case fits all of these flags on this device");
+    let methods = open_methods(subject, &names, guests)?;
+    let mut stopwatch = Stopwatch::new(subject, Duration::from_millis(options.time))?;
+    let loads = match (&options.load[..], traces.is_empty()) {
+        ([], true) => &[Load::Idle],
+        ([], false) => &[Load::Idle, Load::Busy][..],
+        (loads, _) => loads,
+    };
+    let rows = match measure(&mut stopwatch, &entries, loads, &methods) {
+        Ok(rows) => rows,
+        Err(error) => {
+            // Commands may still run, and destroying their lists would wait for them.
+            std::mem::forget((stopwatch, methods));
+            return Err(error);
+        }
     };
 
-    let (shapes, directions) = (shapes::all(), directions(&backend, options.device));
-    let chosen =
-        shapes.iter().filter(|shape| options.shape.is_empty() || options.shape.iter().any(|name| name == shape.name));
-    let cases = chosen.flat_map(|shape| {
-        directions.iter().map(move |direction| (shape, direction, shape.headline && direction.headline))
-    });
-    let cases: Vec<_> = cases.filter(|(_, _, headline)| *headline || !options.headline).collect();
-    anyhow::ensure!(!cases.is_empty(), "none of these shapes is a headline one");
-    let mut rows = Vec::new();
-    for (step, &(shape, direction, headline)) in cases.iter().enumerate() {
-        let title = format!("{} {}", shape.name, direction.name);
-        progress::show(step, cases.len(), &title);
-        let mut case = shape.case.clone();
-        match direction.motion {
-            Motion::Pack => {}
-            Motion::Unpack => std::mem::swap(&mut case.source_layout, &mut case.dest_layout),
-            Motion::InPlace => case.dest_layout = case.source_layout,
-        }
-        let results = bench.measure(&case, direction.places).inspect_err(|_| progress::clear()).context(title)?;
-        let bytes = case.request().check()?.shape().bytes;
-        rows.push(Row { shape: shape.name, direction: direction.name, headline, bytes, results });
+    let info = subject.backend.device_info(options.device)?;
+    let lacked_peer = entries.iter().any(|entry| entry.direction == cases::PEER_ON_HOST);
+    let results = Results { device: info.name.clone(), driver: crate::doctor::driver_name(info), lacked_peer, rows };
+    print(match (options.json, options.csv) {
+        (true, _) => format!("{:#}", formats::json(&results)),
+        (_, true) => formats::csv(&results)?,
+        _ => table::text(&results),
+    })?;
+    chart.map_or(Ok(()), |file| file.write(&chart::draw(&results)?))
+}
+
+fn method_names(options: &Options, guests: &[Box<dyn Method>]) -> Result<Vec<&'static str>> {
+    let usual =
+        ["rows", "blocking", "boxes", "cze", "limit"].into_iter().chain(guests.iter().map(|guest| guest.name()));
+    let forced = Configured::FORCED.map(|(name, ..)| name);
+    let known: Vec<_> = usual.clone().chain([AS_ON_A770]).chain(forced).collect();
+    if let Some(unknown) = options.method.iter().find(|name| !known.contains(&name.as_str())) {
+        bail!("there is no method {unknown:?}; use one of: {}", known.join(", "));
     }
-    progress::clear();
-    if options.json {
-        report::print_json(&device, &rows)
-    } else {
-        report::print_table(&device, &rows)
+    let is_chosen = |name: &&str| {
+        (options.compare && forced.contains(name))
+            || options.method.iter().any(|chosen| chosen == name)
+            || (options.method.is_empty() && usual.clone().any(|usual| usual == *name))
     };
-    Ok(())
+    Ok(known.iter().copied().filter(is_chosen).collect())
 }
 
-struct Bench<'a> {
-    copier: Copier<'a>,
-    backend: &'a Backend,
-    lanes: Vec<Lane>,
-    time: Duration,
-}
-
-impl Bench<'_> {
-    /// For each method, the median in microseconds and the number of commands.
-    fn measure(&self, case: &Case, [from, to]: [Place; 2]) -> Result<[(f64, u64); 4]> {
-        let (original, blank) = case.memory();
-        let mut expected = blank.clone();
-        case.triple_loop(&original, &mut expected);
-        let (mut source, mut dest) =
-            (Side::new(self.backend, &self.lanes, from, &original)?, Side::new(self.backend, &self.lanes, to, &blank)?);
-        // SAFETY: both sides have the case's sizes, and outlive the job.
-        let job = unsafe { Job::new(case, source.pointer(), dest.pointer()) }?;
-
-        let mut commands = [0; 4];
-        for method in Method::ALL {
-            dest.write(&self.lanes, &blank)?;
-            commands[method as usize] = self.copier.run(method, &job)?.1;
-            first_difference(dest.read(&self.lanes)?, &expected)
-                .map_err(|wrong| anyhow!("`{}` gave wrong bytes: {wrong}", method.name()))?;
-        }
-
-        let (mut samples, mut spent) = (Method::ALL.map(|_| Vec::new()), [Duration::ZERO; 4]);
-        let wants_more = |samples: &[Duration], spent| {
-            samples.len() < MIN_SAMPLES || (samples.len() < MAX_SAMPLES && spent < self.time)
-        };
-        while (0..4).any(|index| wants_more(&samples[index], spent[index])) {
-            for (index, method) in Method::ALL.into_iter().enumerate() {
-                let turn = Instant::now();
-                for _ in 0..SAMPLES_PER_TURN {
-                    if !wants_more(&samples[index], spent[index])
-                        || turn.elapsed() > self.time.max(Duration::from_millis(1)) / 10
-                    {
-                        break;
-                    }
-                    let time = self.copier.run(method, &job)?.0;
-                    samples[index].push(time);
-                    spent[index] += time;
-                }
+fn open_methods(subject: &Subject, names: &[&str], mut guests: Vec<Box<dyn Method>>) -> Result<Vec<Box<dyn Method>>> {
+    let mut open = |name: &str| -> Result<Box<dyn Method>> {
+        let guest = guests.iter().position(|guest| guest.name() == name);
+        Ok(match (name, guest, Configured::FORCED.into_iter().find(|forced| forced.0 == name)) {
+            ("cze", ..) => Box::new(ThroughC::new(subject)?),
+            (AS_ON_A770, ..) => {
+                Box::new(Configured::with_costs(subject, AS_ON_A770, Family::Alchemist.default_costs())?)
             }
+            (_, Some(guest), _) => guests.remove(guest),
+            (_, _, Some(forced)) => Box::new(Configured::forced(subject, forced)?),
+            _ => Box::new(Bare::new(subject, name)?),
+        })
+    };
+    names.iter().map(|name| open(name)).collect()
+}
+
+/// A workload that several traces have is measured once.
+fn measure(
+    stopwatch: &mut Stopwatch,
+    entries: &[Entry],
+    loads: &[Load],
+    methods: &[Box<dyn Method>],
+) -> Result<Vec<Row>> {
+    let methods: Vec<_> = methods.iter().map(|method| &**method).collect();
+    let (mut rows, mut known) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+    for &load in loads {
+        for entry in entries {
+            let title = format!("{} {} {}", entry.shape, entry.direction, load.name());
+            progress(rows.len(), loads.len() * entries.len(), &title);
+            let timings = known.entry(format!("{load:?} {:?}", entry.workload)).or_default();
+            if timings.is_empty() {
+                *timings = stopwatch.measure(&entry.workload, load, &methods).context(title)?;
+            }
+            rows.push(Row { entry: entry.clone(), load, timings: timings.clone() });
         }
-        Ok(std::array::from_fn(|index| {
-            samples[index].sort();
-            (samples[index][samples[index].len() / 2].as_secs_f64() * 1e6, commands[index])
-        }))
     }
+    Ok(rows)
 }

@@ -1,4 +1,4 @@
-//! The little of CUDA's driver API that the engine takes, opened at run time. It uses GPU 0.
+//! The little of CUDA's driver API that the engine takes, opened at run time. It uses GPU 0, and needs CUDA 13.
 #![allow(missing_docs, reason = "each method is the CUDA call of nearly that name")]
 #![allow(clippy::missing_safety_doc, reason = "as in CUDA: handles are live, and memory lasts until its work is done")]
 
@@ -18,6 +18,21 @@ const STREAM_NON_BLOCKING: u32 = 1;
 const EVENT_DISABLE_TIMING: u32 = 2;
 const MEMORY_UNIFIED: usize = 4;
 const COMPUTE_CAPABILITY: [i32; 2] = [75, 76];
+
+/// A `CUDA_MEMCPY3D_BATCH_OP`, which is all words: five for the source, five for the destination, the extents and the order.
+pub type Batched = [usize; 14];
+
+/// One region copy of a batch. Each side is an address with its pitches.
+pub fn batched(sides: [(Handle, [usize; 2]); 2], extents: [usize; 3]) -> Batched {
+    const POINTER: usize = 1;
+    const IN_STREAM_ORDER: usize = 1;
+    let mut words = [IN_STREAM_ORDER; 14];
+    for (fields, (address, [row, slice])) in words.chunks_mut(5).zip(sides) {
+        fields.copy_from_slice(&[POINTER, address, row, if extents[2] > 1 { slice / row } else { 0 }, 0]);
+    }
+    words[10..13].copy_from_slice(&extents);
+    words
+}
 
 functions! { Driver:
     cuInit(u32) -> i32;
@@ -39,6 +54,7 @@ functions! { Driver:
     cuMemcpyAsync(Handle, Handle, usize, Handle) -> i32;
     cuMemcpy2DAsync_v2(*const [usize; 16], Handle) -> i32;
     cuMemcpy3DAsync_v2(*const [usize; 25], Handle) -> i32;
+    cuMemcpy3DBatchAsync_v2(usize, *const Batched, u64, Handle) -> i32;
     cuModuleLoadData(*mut Handle, *const u8) -> i32;
     cuModuleUnload(Handle) -> i32;
     cuModuleGetFunction(*mut Handle, Handle, *const c_char) -> i32;
@@ -174,6 +190,10 @@ impl Cuda {
         }
         words[22..].copy_from_slice(&extents);
         call!(self.driver, cuMemcpy3DAsync_v2(&words, stream))
+    }
+
+    pub unsafe fn copy_batch(&self, stream: Handle, batch: &[Batched]) -> Result {
+        call!(self.driver, cuMemcpy3DBatchAsync_v2(batch.len(), batch.as_ptr(), 0, stream))
     }
 
     /// Compiles CUDA C++ for this GPU, and loads it.

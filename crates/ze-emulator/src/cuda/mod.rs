@@ -18,9 +18,11 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-/// CUDA cannot run SPIR-V, so the one module that it takes is compiled from the same source instead.
-const KERNEL_SPIRV: &[u8] = include_bytes!("../../../../src/kernel/copy.spv");
-const KERNEL_SOURCE: &str = concat!(include_str!("opencl_on_cuda.h"), include_str!("../../../../src/kernel/copy.cl"));
+/// CUDA cannot run SPIR-V, so the two modules that it takes are compiled from the same sources instead.
+const MODULES: [(&[u8], &str); 2] = [
+    (include_bytes!("../../../../src/kernel/copy.spv"), include_str!("../../../../src/kernel/copy.cl")),
+    (include_bytes!("../../../cze/src/measure/load.spv"), include_str!("../../../cze/src/measure/load.cl")),
+];
 const GROUP_SIZE: u32 = 256;
 
 /// The size of each allocation, and its device unless it is pinned memory.
@@ -177,10 +179,9 @@ entry_points! {
     }
     zeModuleCreate(_: Handle, _: Handle, desc: &ze_module_desc_t, module: Out<Handle>, log: Out<Handle>) {
         log.set_optional(0)?;
-        if crate::pointers::slice(desc.pInputModule, desc.inputSize)? != KERNEL_SPIRV {
-            return Err(ZE_RESULT_ERROR_MODULE_BUILD_FAILURE.into());
-        }
-        module.set(driver::get()?.build_module(KERNEL_SOURCE)?)
+        let given = crate::pointers::slice(desc.pInputModule, desc.inputSize)?;
+        let (_, source) = MODULES.iter().find(|(spirv, _)| *spirv == given).ok_or(ZE_RESULT_ERROR_MODULE_BUILD_FAILURE)?;
+        module.set(driver::get()?.build_module(&[include_str!("opencl_on_cuda.h"), source].concat())?)
     }
     zeModuleGetNativeBinary(_: Handle, _: Handle, _: Handle) {
         Err(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE.into())

@@ -1,0 +1,105 @@
+//! Reads a trace into its distinct requests. `docs/tuning.md` describes the format.
+
+use super::cases::End;
+use anyhow::{Context, Result, anyhow, ensure};
+use celerity_ze::plan::trace::{Accepted, FORMAT, Header, Line, Place, VERSION};
+use celerity_ze::{Box3, Layout};
+use copy_check::Case;
+use std::collections::HashMap;
+use std::path::Path;
+
+const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_DISTINCT: usize = 5000;
+/// Of one side of a request. The benchmark keeps several copies of each.
+const MAX_SPAN: u64 = 2 << 30;
+/// The baselines list a command for each.
+const MAX_RUNS: u64 = 1 << 24;
+
+pub struct Trace {
+    pub name: String,
+    pub requests: Vec<Request>,
+}
+
+pub struct Request {
+    pub case: Case,
+    pub ends: [End; 2],
+    pub misalignment: [u8; 2],
+    pub occurrences: u64,
+}
+
+pub fn read(path: &Path) -> Result<Trace> {
+    let name = path.file_stem().unwrap_or_default().to_string_lossy().replace(char::is_control, " ");
+    let requests = requests(path).with_context(|| format!("the trace {} cannot be replayed", path.display()))?;
+    Ok(Trace { name, requests })
+}
+
+fn requests(path: &Path) -> Result<Vec<Request>> {
+    let facts = path.metadata()?;
+    ensure!(facts.is_file(), "it is not a file");
+    ensure!(facts.len() <= MAX_FILE_BYTES, "it has more than 256 MiB; keep its first lines, as with `head`");
+    let text = std::fs::read_to_string(path)?;
+    let mut lines = (1..).zip(text.trim_start_matches('\u{feff}').lines()).filter(|(_, line)| !line.trim().is_empty());
+    let header = lines.next().and_then(|(_, line)| serde_json::from_str::<Header>(line).ok());
+    let version =
+        header.filter(|header| header.format == FORMAT).context("its first line is no trace's header")?.version;
+    ensure!((1..=VERSION).contains(&version), "it has version {version}, and this release reads up to {VERSION}");
+    let (mut requests, mut places) = (Vec::<Request>::new(), HashMap::new());
+    for (number, line) in lines {
+        let parsed = serde_json::from_str(line).map_err(|error| anyhow!("line {number} is damaged: {error}"))?;
+        let Line::Request(accepted) = parsed else { continue };
+        let Some(request) = replayable(&accepted).with_context(|| format!("line {number}"))? else { continue };
+        let key = format!("{:?} {:?} {:?}", request.case, request.ends, request.misalignment);
+        let index = *places.entry(key).or_insert(requests.len());
+        ensure!(
+            index < MAX_DISTINCT,
+            "it has more than {MAX_DISTINCT} distinct requests; keep its first {number} lines"
+        );
+        requests.extend((index == requests.len()).then_some(request));
+        requests[index].occurrences += 1;
+    }
+    ensure!(!requests.is_empty(), "it has no request that copies anything");
+    Ok(requests)
+}
+
+/// The request with its pitches and alignment, but without the memory before and after its boxes.
+fn replayable(accepted: &Accepted) -> Result<Option<Request>> {
+    let &Accepted { layouts: [source_layout, dest_layout], element_size, .. } = accepted;
+    let mut case = Case { source_layout, dest_layout, boxes: accepted.boxes.to_vec(), element_size };
+    case.request().check()?;
+    case.boxes.retain(|area| !area.extents().contains(&0));
+    if case.boxes.is_empty() {
+        return Ok(None);
+    }
+    let plan = case.request().check()?;
+    let (starts, shape) = ([plan.source_span().start, plan.dest_span().start], plan.shape());
+    let least = std::array::from_fn(|d| case.boxes.iter().map(|area| area.min[d]).min().unwrap_or(0));
+    let to_origin = |corner: [u64; 3], least: [u64; 3]| std::array::from_fn(|d| corner[d] - least[d]);
+    case.boxes
+        .iter_mut()
+        .for_each(|area| *area = Box3 { min: to_origin(area.min, least), max: to_origin(area.max, least) });
+    let reach: [u64; 3] = std::array::from_fn(|d| case.boxes.iter().map(|area| area.max[d]).max().unwrap_or(1));
+    // The slowest dimension in which the boxes extend has no bearing on a pitch.
+    let outer = reach.iter().position(|&extent| extent > 1).unwrap_or(2);
+    for layout in [&mut case.source_layout, &mut case.dest_layout] {
+        *layout =
+            match *layout {
+                Layout::Linearized(_) => Layout::Linearized(0),
+                Layout::Strided(whole) => Layout::Strided(Box3::sized(std::array::from_fn(|d| {
+                    if d > outer { whole.extents()[d] } else { reach[d] }
+                }))),
+            };
+    }
+    let plan = case.request().check()?;
+    let moved = [plan.source_span().start, plan.dest_span().start];
+    let fits = shape.bytes <= MAX_SPAN && case.sizes().iter().all(|&size| size as u64 <= MAX_SPAN);
+    ensure!(fits && shape.runs <= MAX_RUNS, "the request spans more than 2 GiB, or has more than {MAX_RUNS} runs");
+    let misalignment =
+        [0, 1].map(|side| accepted.misalignment[side].wrapping_add((starts[side] - moved[side]) as u8) % 16);
+    let ends = accepted.places.map(|place| match place {
+        Place::Ordinary => End::Ordinary,
+        Place::Pinned => End::Pinned,
+        Place::Device(device) if device == accepted.device => End::Here,
+        Place::Device(_) => End::Peer,
+    });
+    Ok(Some(Request { case, ends, misalignment, occurrences: 0 }))
+}

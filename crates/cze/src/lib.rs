@@ -1,0 +1,66 @@
+//! The commands of `cze`. It is a library so that `examples/plain_cuda.rs` can add methods to the benchmark.
+
+pub mod bench;
+mod doctor;
+pub mod measure;
+mod output;
+mod report;
+mod selftest;
+mod tune;
+
+use clap::{Parser, Subcommand};
+use measure::Method;
+use std::process::ExitCode;
+
+/// Diagnoses, tests and benchmarks celerity-ze, Celerity's Level Zero backend, on this machine.
+#[derive(Parser)]
+#[command(name = "cze", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the loader, drivers, devices, peers and settings, and say what is wrong
+    Doctor {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Check copies in every direction and strategy, in under a minute
+    Selftest {
+        /// Choose other random copies
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+    },
+    /// Time this library against other ways to copy
+    Bench(bench::Options),
+    /// Measure what copies cost on this node, for the library to choose by
+    Tune(tune::Options),
+    /// Run the doctor, the selftest and a short benchmark, and write one file to attach to a report
+    Report(report::Options),
+}
+
+/// Runs the command line. `guests` join the benchmark's methods.
+pub fn main(guests: Vec<Box<dyn Method>>) -> ExitCode {
+    // `cze doctor | head` should end quietly, as other tools do.
+    // SAFETY: the default action needs no handler.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    // A bad setting is reported by whichever command then meets it.
+    let settings = celerity_ze::Settings::parse(std::env::vars_os()).unwrap_or_default().0;
+    env_logger::Builder::new().filter_level(settings.log).init();
+    let passed = match Arguments::try_parse().map(|arguments| arguments.command) {
+        Ok(Command::Doctor { json }) => doctor::run(json),
+        Ok(Command::Selftest { seed }) => selftest::run(seed),
+        Ok(Command::Bench(options)) => bench::run(&options, guests).map(|()| true),
+        Ok(Command::Tune(options)) => tune::run(&options).map(|()| true),
+        Ok(Command::Report(options)) => report::run(&options),
+        Err(usage) if usage.use_stderr() => usage.exit(),
+        Err(help) => output::print(help.render().to_string().trim_end()).map(|()| true),
+    };
+    match passed.inspect_err(|error| output::complain(format_args!("cze: {error:#}"))) {
+        Ok(true) => ExitCode::SUCCESS,
+        _ => ExitCode::FAILURE,
+    }
+}

@@ -1,0 +1,103 @@
+// Checks on every Level Zero GPU that no copy overtakes a SYCL kernel, and no kernel a copy. `cze report` runs it.
+//
+//   icpx -fsycl sycl_order.cc -lcelerity_ze && ./a.out [unordered]
+//
+// With `unordered` it leaves the bridge's steps out, and so shows whether this machine lets anything overtake at all.
+
+#include <celerity_ze_sycl.hpp>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+namespace {
+
+constexpr int rounds = 6;
+constexpr size_t side = 128;
+constexpr size_t cells = side * side;
+
+/// How the lane and the queue are ordered.
+enum class means : uint8_t { marks, events, hand_over, none };
+
+struct route {
+	const char* name;
+	/// It holds the last cell, which the slow kernel writes last.
+	cze_box box;
+	bool to_host;
+};
+
+/// Returns the number of rounds in which the last kernel did not see what the first had written.
+int run_rounds(const cze::backend& backend, sycl::queue& queue, const route& route, const means used) {
+	const auto source = backend.alloc_device<int>(0, cells);
+	const auto dest = route.to_host ? backend.alloc_host<int>(cells) : backend.alloc_device<int>(0, cells);
+	const auto results = backend.alloc_host<int>(rounds);
+	int* const x = source.get();
+	int* const y = dest.get();
+	int* const seen = results.get();
+	const auto layout = cze::strided(cze::box_at({0, 0, 0}, {1, side, side}));
+	const std::array boxes{route.box};
+	const auto request = cze::request(x, layout, y, layout, boxes, sizeof(int));
+	cze::sycl_lane lane(backend, queue);
+	for(int round = 0; round < rounds; ++round) {
+		const auto written = queue.single_task([=] {
+			for(size_t cell = 0; cell < cells; ++cell) {
+				static_cast<volatile int*>(x)[cell] = round + 1;
+			}
+		});
+		const auto read = [=](sycl::handler& handler) { handler.single_task([=] { seen[round] = y[cells - 1]; }); };
+		if(used == means::marks) {
+			lane.copy(request);
+		} else if(used != means::hand_over || !lane.hand_over(request).has_value()) {
+			if(used != means::none) { lane.wait_for(written); }
+			lane.enqueue(request);
+		}
+		used == means::none ? queue.submit(read) : lane.submit(read);
+	}
+	queue.wait();
+	int wrong = 0;
+	for(int round = 0; round < rounds; ++round) {
+		wrong += seen[round] == round + 1 ? 0 : 1;
+	}
+	return wrong;
+}
+
+int check_device(const sycl::device& device, const std::vector<means>& all_means) {
+	std::printf("%s, driver %s\n", device.get_info<sycl::info::device::name>().c_str(),
+	    device.get_info<sycl::info::device::driver_version>().c_str());
+	sycl::queue queue(device, sycl::property::queue::in_order{});
+	const auto backend = cze::adopt({queue});
+	int all_wrong = 0;
+	for(const auto& route : {route{"one run to the host", cze::box_at({0, 0, 0}, {1, side, side}), true},
+	        route{"wide rows to the host", cze::box_at({0, 0, 1}, {1, side, side - 1}), true},
+	        route{"a column on the device", cze::box_at({0, 0, side - 1}, {1, side, 1}), false}}) {
+		int wrong = 0;
+		for(const auto used : all_means) {
+			wrong += run_rounds(backend, queue, route, used);
+		}
+		std::printf("  %-24s%d of %zu rounds out of order\n", route.name, wrong, rounds * all_means.size());
+		std::fflush(stdout);
+		all_wrong += wrong;
+	}
+	return all_wrong;
+}
+
+} // namespace
+
+int main(const int argc, char** const argv) try {
+	const bool unordered = argc > 1 && std::string_view(argv[1]) == "unordered";
+	const auto all_means = unordered ? std::vector{means::none} : std::vector{means::marks, means::events, means::hand_over};
+	int devices = 0;
+	int wrong = 0;
+	for(const auto& device : sycl::device::get_devices(sycl::info::device_type::gpu)) {
+		if(device.get_backend() == sycl::backend::ext_oneapi_level_zero) {
+			wrong += check_device(device, all_means);
+			++devices;
+		}
+	}
+	std::puts(devices == 0 ? "FAILED: SYCL sees no Level Zero GPU." : wrong > 0 ? "FAILED: the order broke." : "PASSED");
+	return devices > 0 && wrong == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+} catch(const std::exception& error) {
+	std::printf("FAILED: %s\n", error.what());
+	return EXIT_FAILURE;
+}
