@@ -251,7 +251,8 @@ class sycl_level_zero_backend final : public sycl_backend {
 	    const std::vector<void*>& reductions) override {
 		const auto group = [=, accessors = std::move(accessors)](sycl::handler& handler) {
 			closure_hydrator::get_instance().arm(target::device, accessors);
-			closure_hydrator::get_instance().hydrate<target::device>(handler, launcher)(handler, execution_range, reductions);
+			closure_hydrator::get_instance().hydrate<target::device>(handler, launcher)(
+			    handler, execution_range, reductions);
 		};
 		return enqueue_device_work(device, lane, [=, copier = m_copier](sycl::queue& queue) {
 			CELERITY_DETAIL_TRACY_ZONE_SCOPED("level_zero::launch", sycl_submit);

@@ -23,6 +23,7 @@ install(PROGRAMS "${staged}/${soname}" DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 install(FILES "${generated}/libcelerity_ze.so" "${staged}/libcelerity_ze.a" DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 install(DIRECTORY include/ DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY celerity/ DESTINATION "${adapter_dir}")
+install(FILES examples_cpp/sycl_order/sycl_order.cc DESTINATION "${CMAKE_INSTALL_DATADIR}/celerity-ze")
 install(FILES "${generated}/CelerityZEConfig.cmake" "${generated}/CelerityZEConfigVersion.cmake" cmake/Targets.cmake
   DESTINATION "${package_dir}")
 install(FILES "${generated}/celerity-ze.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

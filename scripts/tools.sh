@@ -109,6 +109,15 @@ find_dpcpp() {
 
 need_dpcpp() { find_dpcpp || die "this needs DPC++; put icpx on the PATH, or install micromamba to get it from conda-forge"; }
 
+# Sets the variables by which CMake finds libpng.
+find_libpng() {
+  if [[ ! -e /usr/include/png.h ]] && from_conda libpng libpng zlib; then
+    export PNG_ROOT=$tools/libpng ZLIB_ROOT=$tools/libpng
+  else
+    [[ -e /usr/include/png.h ]] || from_system libpng-dev libpng-devel
+  fi
+}
+
 # Prints the folder with Intel's current driver, compiler and loader, for the simulated card.
 find_intel_driver() {
   local folder=${SIM_CARD_PACKAGES:-$tools/intel}

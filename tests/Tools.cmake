@@ -32,6 +32,8 @@ find_library(ZE_LOADER libze_loader.so.1 HINTS "${dpcpp_root}/lib" ENV LD_LIBRAR
 needs(ZE_LOADER "the Level Zero loader" "going through it and its validation layer")
 set(SIM_CARD_PACKAGES "" CACHE PATH "The folder that scripts/unpack-intel-driver.sh has filled")
 needs(SIM_CARD_PACKAGES "Intel's unpacked driver" "the tests on the simulated cards, and the check of our declarations")
+find_package(PNG QUIET)
+needs(PNG_FOUND libpng "the example wave")
 find_program(VALGRIND valgrind)
 needs(VALGRIND Valgrind "the memory checks of the C ABI")
 

@@ -86,7 +86,8 @@ int check_device(const sycl::device& device, const std::vector<means>& all_means
 
 int main(const int argc, char** const argv) try {
 	const bool unordered = argc > 1 && std::string_view(argv[1]) == "unordered";
-	const auto all_means = unordered ? std::vector{means::none} : std::vector{means::marks, means::events, means::hand_over};
+	const auto all_means =
+	    unordered ? std::vector{means::none} : std::vector{means::marks, means::events, means::hand_over};
 	int devices = 0;
 	int wrong = 0;
 	for(const auto& device : sycl::device::get_devices(sycl::info::device_type::gpu)) {
@@ -95,7 +96,9 @@ int main(const int argc, char** const argv) try {
 			++devices;
 		}
 	}
-	std::puts(devices == 0 ? "FAILED: SYCL sees no Level Zero GPU." : wrong > 0 ? "FAILED: the order broke." : "PASSED");
+	std::puts(devices == 0 ? "FAILED: SYCL sees no Level Zero GPU."
+	          : wrong > 0  ? "FAILED: the order broke."
+	                       : "PASSED");
 	return devices > 0 && wrong == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 } catch(const std::exception& error) {
 	std::printf("FAILED: %s\n", error.what());

@@ -6,9 +6,9 @@
 // then updates the part's rim. The host only submits, and waits once, at the end.
 
 #include "example.hpp"
-#include "png.hpp"
 
 #include <celerity_ze_sycl.hpp>
+#include <png.h>
 
 #include <array>
 #include <cmath>
@@ -170,18 +170,25 @@ field solve_on_gpus(const size_t side, const size_t steps) {
 void write_picture(const std::string& path, const field& values, const size_t side) {
 	const auto [lowest, highest] = std::minmax_element(values.begin(), values.end());
 	const float amplitude = 0.7F * std::max(-*lowest, *highest);
-	png::bytes pixels;
+	std::vector<uint8_t> pixels;
 	for(const float value : values) {
 		pixels.push_back(static_cast<uint8_t>(127.5F + 127.5F * std::clamp(value / amplitude, -1.F, 1.F)));
 	}
-	png::bytes palette;
+	std::vector<uint8_t> palette;
 	for(int index = 0; index < 256; ++index) {
 		const int strength = std::abs(2 * index - 255);
 		for(const int full : index < 128 ? std::array{20, 80, 170} : std::array{190, 40, 40}) {
 			palette.push_back(static_cast<uint8_t>(250 + (full - 250) * strength / 255));
 		}
 	}
-	png::write(path, static_cast<uint16_t>(side + 2), pixels, palette);
+	png_image image{};
+	image.version = PNG_IMAGE_VERSION;
+	image.width = image.height = static_cast<png_uint_32>(side + 2);
+	image.format = PNG_FORMAT_RGB_COLORMAP;
+	image.colormap_entries = 256;
+	if(png_image_write_to_file(&image, path.c_str(), 0, pixels.data(), 0, palette.data()) == 0) {
+		throw std::runtime_error(path + " cannot be written: " + image.message);
+	}
 }
 
 } // namespace

@@ -49,6 +49,15 @@ static inline bool tell_card(const char* const order) {
 	return function != NULL;
 }
 
+/// One of the simulated card's counts.
+static inline uint64_t ask_card(const char* const question) {
+	void* const symbol = dlsym(dlopen(NULL, RTLD_NOW), "simCardCount");
+	uint64_t (*function)(const char*) = NULL;
+	CHECK(symbol != NULL);
+	memcpy((void*)&function, (const void*)&symbol, sizeof(symbol));
+	return function(question);
+}
+
 /// On either stand-in, device 1 starts no command until it is released.
 static inline void hold_device_1(const bool held) {
 	if(!tell_card(held ? "hold 1" : "release")) inject(held ? "stall=1" : "clear");

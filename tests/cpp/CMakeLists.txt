@@ -8,4 +8,7 @@ target_compile_options(sycl_bridge PRIVATE -Wall -Wextra -Wpedantic -Werror "SHE
 target_link_options(sycl_bridge PRIVATE "SHELL:-Xarch_host -fsanitize=address")
 target_link_libraries(sycl_bridge PRIVATE ${CMAKE_DL_LIBS})
 
+add_sycl_program(sycl_counts sycl_counts.cc)
+target_link_libraries(sycl_counts PRIVATE ${CMAKE_DL_LIBS})
+
 add_sycl_program(docs_sycl "${DOCS_SOURCE}")

@@ -89,6 +89,25 @@ void copy_after_host_task(const cze::backend& backend, sycl::queue queue) {
 	CHECK(values[1] == 7);
 }
 
+/// The emulator would report the lane's state as leaked.
+void close_after_refusal(const cze::backend& backend, sycl::queue queue) {
+	queue.single_task([] {}).wait();
+	hold_device_1(true);
+	std::thread releaser([] {
+		std::this_thread::sleep_for(std::chrono::milliseconds(100));
+		hold_device_1(false);
+	});
+	bool refused = false;
+	try {
+		cze::sycl_lane lane(backend, queue);
+		queue.single_task([] {});
+		lane.copy(cze::request(nullptr, cze::linearized(), nullptr, cze::linearized(), std::vector<cze_box>(), 0));
+	} catch(const cze::error& error) { refused = error.status() == CZE_ERROR_INVALID_REQUEST; }
+	releaser.join();
+	queue.wait();
+	CHECK(refused);
+}
+
 bool is_refused(const cze::backend& backend, const sycl::queue& queue, const std::string_view why) {
 	try {
 		const cze::sycl_lane lane(backend, queue);
@@ -107,6 +126,7 @@ int main(const int argc, char** const argv) try {
 	CHECK(is_refused(backend, example::in_order_queue(gpus[0]), "not one of the backend's"));
 
 	copy_after_host_task(backend, example::in_order_queue(gpus[1]));
+	close_after_refusal(backend, queue);
 
 	const halves used{variant != "without-first-half", variant != "without-second-half"};
 	int wrong = run_rounds(backend, queue, used);

@@ -15,8 +15,10 @@ per_step() {
   short=$(commands 2) && long=$(commands 6) && echo $(((long - short) / 4 - 4))
 }
 ours=$(per_step)
-# Without a loader our library cannot start, so this also shows that Celerity falls back and says why.
-generic=$(CZE_LOADER=libze_absent.so per_step)
-expect "$(cat "$scratch/log")" "so the generic backend is used" libze_absent.so
+generic=$(CZE_BACKEND=off per_step)
+# Without a loader our library cannot start.
+expect "$(CZE_LOADER=libze_absent.so CELERITY_LOG_LEVEL=debug "$stencil" 8 1 2>&1)" "so the generic backend is used" libze_absent.so "Using generic backend"
+! CZE_LOADER=libze_absent.so CZE_BACKEND=require "$stencil" 8 1 >"$scratch/log" 2>&1 || fail "it ran without the backend"
+expect "$(cat "$scratch/log")" CZE_BACKEND=require libze_absent.so
 echo "copy commands per step: generic $generic, ours $ours"
 ((ours > 0 && generic >= 100 * ours)) || fail "that is not 100 times fewer"

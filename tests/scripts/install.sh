@@ -9,7 +9,8 @@ rm -rf "$prefix"
 [[ -z $(find "$prefix" -name '*emulator*.so') ]] || fail "the emulator was installed unasked"
 "$cmake" --install "$build" --prefix "$prefix" --component emulator
 for file in bin/cze include/celerity_ze{.h,.hpp,_sycl.hpp} lib/libcelerity_ze.{so,a} lib/celerity-ze/libze_emulator.so \
-  lib/cmake/CelerityZE/CelerityZEConfigVersion.cmake share/celerity-ze/celerity/{integrate.cmake,sycl_level_zero_backend.cc}; do
+  lib/cmake/CelerityZE/CelerityZEConfigVersion.cmake share/celerity-ze/celerity/{integrate.cmake,integrate/add.cmake,sycl_level_zero_backend.cc} \
+  share/celerity-ze/sycl_order.cc; do
   [[ -e $prefix/$file ]] || fail "$file is missing"
 done
 checkout=$(cd "$(dirname "$0")/../.." && pwd)

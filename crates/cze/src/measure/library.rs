@@ -92,12 +92,14 @@ impl Method for ThroughC {
             let (mut event, mut complete) = (null_mut(), false);
             let (before, start) = (self.commands()?, Instant::now());
             // SAFETY: the lane and the event are live, and the job vouches for its memory.
-            unsafe {
+            let time = unsafe {
                 check(cze_lane_copy(self.lane, &copy, &mut event))?;
                 poll(|| check(cze_event_query(event, &mut complete)).map(|()| complete))?;
+                let time = start.elapsed();
                 cze_event_release(event);
-            }
-            Ok((start.elapsed(), self.commands()? - before))
+                time
+            };
+            Ok((time, self.commands()? - before))
         })))
     }
 }
@@ -177,7 +179,6 @@ impl Method for Configured {
             // SAFETY: the job vouches for its memory.
             let event = unsafe { self.lane.copy_raw_with(&copy, flags) }?;
             poll(|| Ok(event.is_complete()?))?;
-            drop(event);
             Ok((start.elapsed(), self.backend.counters().commands - before))
         })))
     }

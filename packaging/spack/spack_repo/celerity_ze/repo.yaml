@@ -1,0 +1,3 @@
+repo:
+  namespace: celerity_ze
+  api: v2.0
