@@ -119,10 +119,8 @@ impl Lane {
         loop {
             let decision = submitter.decide(&self.device.costs, &situation, staged.as_ref());
             // SAFETY: the caller's promise.
-            match (
-                unsafe { submitter.runner.run(&job, &decision) }.map_err(|error| self.with_advice(error, &route))?,
-                decision.way,
-            ) {
+            let ran = unsafe { submitter.runner.run(&job, &decision) };
+            match (ran.map_err(|error| self.with_advice(error, &route))?, decision.way) {
                 (Some(Ran { event, number, summary, commands }), _) => {
                     if summary.engine == Engine::Compute
                         && !matches!(decision.reason, Reason::FollowsCompute | Reason::Empty)

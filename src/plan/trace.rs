@@ -36,6 +36,7 @@ pub enum Place {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "docs/tuning.md describes the fields")]
+#[allow(clippy::large_enum_variant, reason = "writing a line must not allocate")]
 pub enum Line<'a> {
     /// A request was accepted.
     Request(Accepted<'a>),

@@ -69,7 +69,7 @@ impl<'a> Player<'a> {
             let device = (index < 2 * DEVICES).then_some(index / 2);
             let buffer = device
                 .map(|device| fixture.device(device, &bytes))
-                .or_else(|| (index % 2 == 0).then(|| fixture.host(&bytes)));
+                .or_else(|| index.is_multiple_of(2).then(|| fixture.host(&bytes)));
             let pointer = buffer.as_ref().map_or(bytes.as_mut_ptr().cast(), Buffer::pointer);
             Area {
                 pointer,

@@ -6,7 +6,11 @@ use celerity_ze::{Engine, Way};
 /// One step's appends, and the number of events that it was given.
 fn appends(rules: Rules, commands: usize) -> Vec<Append<usize>> {
     let mut all = Vec::new();
-    sequence(rules, 0..commands, |append| Ok::<_, ()>(all.push(append))).unwrap();
+    let keep = |append| {
+        all.push(append);
+        Ok::<_, ()>(())
+    };
+    sequence(rules, 0..commands, keep).unwrap();
     all
 }
 
@@ -97,7 +101,8 @@ fn every_schedule_takes_the_callers_events_and_ends_on_the_lanes_device() {
             let mut decision = Decision::forced(engine, Strategy::Kernel);
             decision.way = way;
             let steps = schedule(&decision, pulls, has_waits);
-            assert!(!steps[steps.len() - 1].on_peer && !(has_waits && steps[0].on_peer));
+            assert!(!steps[steps.len() - 1].on_peer);
+            assert!(!(has_waits && steps[0].on_peer));
             let work: Vec<_> =
                 steps.iter().filter(|step| step.part != Part::Nothing).map(|step| (step.part, step.on_peer)).collect();
             let expected: &[_] = if way == Way::Direct {

@@ -75,9 +75,8 @@ fn find(address: usize) -> Option<(usize, usize, Option<ze_device_handle_t>)> {
 fn wait(event: &Event, timeout_ns: u64) -> Outcome {
     let (cuda, start) = (driver::get()?, (timeout_ns > 0).then(Instant::now));
     // SAFETY: see the module.
-    while !(event.signalled_by_host.load(Relaxed)
-        || (event.recorded.load(Relaxed) && unsafe { cuda.query(event.cuda) }?))
-    {
+    let is_done = || unsafe { cuda.query(event.cuda) };
+    while !(event.signalled_by_host.load(Relaxed) || (event.recorded.load(Relaxed) && is_done()?)) {
         if start.is_none_or(|start| start.elapsed() > Duration::from_nanos(timeout_ns)) {
             return Err(ZE_RESULT_NOT_READY.into());
         }
