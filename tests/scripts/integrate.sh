@@ -53,7 +53,7 @@ for line_ends in '' 's/$/\r/' '1~2s/$/\r/'; do
   for backend in oneapi_backend sycl_level_zero_backend; do
     make_fork "$backend"
     find "$tree" -type f -exec sed -i "$line_ends" {} +
-    refused '' '`replace`' "src/backend/$backend.cc: $backend"
+    refused '' "giving \`replace\`" "src/backend/$backend.cc: $backend"
     expect "$(integrate replace)" "Renamed src/backend/$backend.cc" "Renamed include/backend/$backend.h" "Changed src/backend/CMakeLists.txt, and"
     expect "$(live_code)" kept_after_class kept_otherwise kept_in_lists level_zero_backend_accepts 'STATIC  sycl_backend.cc)'
     ! live_code | grep -v 'added by' | grep -E "$backend|ze_|LEVEL_ZERO|::level_zero|inner|switch|#e" || fail "that is left"
@@ -69,6 +69,19 @@ make_fork oneapi_backend
 echo 'oneapi_backend also_here;' >"$tree/src/runtime.cc"
 echo 'add_library(runtime src/runtime.cc)' >"$tree/CMakeLists.txt"
 refused replace "by hand" src/runtime.cc
+
+# Taking these lines out would change what the rest means.
+for shared in 'if(is(ext_oneapi_level_zero)) { a(); }\nelse { b(); }' 'if(is(ext_oneapi_level_zero)) {\n} else { b(); }' \
+  'if(b)\nbackends.push_back(sycl_backend_type::level_zero);' 'case first:\ncase sycl_backend_type::level_zero: return 0;'; do
+  make_stand_in "$tree"
+  sed -i "0,/  return backends;/s//$shared\n&/" "$backends/sycl_backend.cc"
+  refused replace src/backend/sycl_backend.cc "by hand"
+done
+for shared in 'if(WITH_LEVEL_ZERO)\nelse()\n  set(more generic.cc)\nendif()' 'target_compile_definitions(a PUBLIC CUDA=1 BACKEND_LEVEL_ZERO_ENABLED=1)'; do
+  make_stand_in "$tree"
+  echo -e "$shared" >>"$backends/CMakeLists.txt"
+  refused replace src/backend/CMakeLists.txt "by hand"
+done
 
 make_stand_in "$tree"
 sed -i 's/get_priority/get_rank/' "$backends/sycl_backend.cc"
