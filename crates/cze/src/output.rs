@@ -47,9 +47,12 @@ impl NewFile {
         file.draft().with_context(|| file.problem()).map(|_| file)
     }
 
+    pub fn folder(&self) -> &Path {
+        self.0.parent().unwrap_or(&self.0)
+    }
+
     fn draft(&self) -> std::io::Result<NamedTempFile> {
-        let folder = self.0.parent().unwrap_or(&self.0);
-        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)
+        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(self.folder())
     }
 
     fn problem(&self) -> String {

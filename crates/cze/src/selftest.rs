@@ -24,12 +24,14 @@ type Route = (&'static str, usize, [Place; 2]);
 
 pub fn run(seed: u64) -> anyhow::Result<bool> {
     let (start, examination) = (Instant::now(), Examination::new());
-    print(&examination)?;
-    let Some(backend) = examination.backend.as_ref().filter(|_| examination.problems.is_empty()) else {
+    examination.show(&examination.to_string())?;
+    let (routes, mut random) =
+        (examination.backend.as_ref().map_or(Vec::new(), routes), fastrand::Rng::with_seed(seed));
+    if routes.is_empty() {
         return print("FAILED: no copy could be tried.").map(|()| false);
-    };
-    let (routes, mut random) = (routes(backend), fastrand::Rng::with_seed(seed));
-    let (mut lines, mut failures) = (Vec::new(), Vec::new());
+    }
+    let (mut lines, mut failures) =
+        (Vec::new(), Vec::from_iter(examination.problems.iter().map(|problem| format!("  {problem}"))));
     for (step, (name, strategy, engine)) in SETUPS.into_iter().enumerate() {
         progress(step, SETUPS.len(), name);
         let mut settings = examination.settings.clone();
@@ -55,7 +57,7 @@ pub fn run(seed: u64) -> anyhow::Result<bool> {
 
 fn routes(backend: &Backend) -> Vec<Route> {
     use Place::{Device, Ordinary, Pinned};
-    let devices = || 0..backend.device_count();
+    let devices = || (0..backend.device_count()).filter(|&device| backend.check_device(device).is_ok());
     let mut routes: Vec<Route> = Vec::new();
     routes.extend(devices().flat_map(|d| [Pinned, Ordinary].map(|host| ("host to device", d, [host, Device(d)]))));
     routes.extend(devices().flat_map(|d| [Pinned, Ordinary].map(|host| ("device to host", d, [Device(d), host]))));

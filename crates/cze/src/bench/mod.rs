@@ -11,7 +11,7 @@ mod trace;
 pub(crate) use summary::geometric_mean;
 
 use crate::measure::{Bare, Configured, Load, Method, Stopwatch, Subject, ThroughC, Timing};
-use crate::output::{NewFile, print, progress};
+use crate::output::{NewFile, complain, print, progress};
 use anyhow::{Context, Result, bail, ensure};
 use cases::Entry;
 use celerity_ze::plan::Family;
@@ -94,11 +94,18 @@ pub(crate) fn run(options: &Options, guests: Vec<Box<dyn Method>>) -> Result<()>
     ensure!(!entries.is_empty(), "no case fits all of these flags on this device");
     let methods = open_methods(subject, &names, guests)?;
     let mut stopwatch = Stopwatch::new(subject, Duration::from_millis(options.time))?;
-    let loads = match (&options.load[..], traces.is_empty()) {
+    let mut loads = match (&options.load[..], traces.is_empty()) {
         ([], true) => &[Load::Idle],
         ([], false) => &[Load::Idle, Load::Busy][..],
         (loads, _) => loads,
     };
+    match loads.contains(&Load::Busy).then(|| stopwatch.prepare_load()) {
+        Some(Err(error)) if loads.contains(&Load::Idle) => {
+            complain(format_args!("cze: only idle cases are measured: {error:#}"));
+            loads = &[Load::Idle];
+        }
+        prepared => prepared.unwrap_or(Ok(()))?,
+    }
     let rows = match measure(&mut stopwatch, &entries, loads, &methods) {
         Ok(rows) => rows,
         Err(error) => {

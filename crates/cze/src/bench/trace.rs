@@ -52,7 +52,7 @@ fn requests(path: &Path) -> Result<Vec<Request>> {
         let index = *places.entry(key).or_insert(requests.len());
         ensure!(
             index < MAX_DISTINCT,
-            "it has more than {MAX_DISTINCT} distinct requests; keep its first {number} lines"
+            "it has more than {MAX_DISTINCT} distinct requests; keep the lines before line {number}"
         );
         requests.extend((index == requests.len()).then_some(request));
         requests[index].occurrences += 1;

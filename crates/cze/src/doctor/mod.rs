@@ -5,10 +5,12 @@ mod text;
 
 use crate::output::print;
 use celerity_ze::machine::{Card, PcieLink, RESIZE_THE_BAR};
-use celerity_ze::{Backend, BackendChoice, Config, DeviceInfo, ErrorKind, Settings};
+use celerity_ze::{Backend, BackendChoice, Config, DeviceInfo, Settings};
+use std::sync::mpsc::{Sender, channel};
+use std::time::Duration;
 
 /// All that the doctor found. Without a backend there is a problem that says why.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Examination {
     pub backend: Option<Backend>,
     pub settings: Settings,
@@ -20,12 +22,16 @@ pub struct Examination {
     devices: Vec<Device>,
     /// Each pair, and why they are not peers.
     pairs: Vec<(usize, usize, Option<String>)>,
+    /// What is being tried, until the examination has ended.
+    unfinished: Option<String>,
 }
 
+#[derive(Clone)]
 struct Device {
     index: usize,
     info: DeviceInfo,
-    copies: bool,
+    /// `None` until it has been tried.
+    copies: Option<bool>,
     why_no_kernel: Option<String>,
     /// Where its cost table came from.
     costs: String,
@@ -40,8 +46,8 @@ pub fn run(as_json: bool) -> anyhow::Result<bool> {
     let examination = Examination::new();
     let is_well = examination.problems.is_empty();
     let verdict = if is_well { "\nNo problem found. `cze selftest` checks the copies themselves." } else { "" };
-    print(if as_json { format!("{:#}", examination.to_json()) } else { format!("{examination}{verdict}") })?;
-    Ok(is_well)
+    let text = if as_json { format!("{:#}", examination.to_json()) } else { format!("{examination}{verdict}") };
+    examination.show(&text).map(|()| is_well)
 }
 
 fn driver_version(info: &DeviceInfo) -> String {
@@ -62,16 +68,15 @@ fn link_name(link: PcieLink) -> String {
 }
 
 impl Device {
-    fn examine(backend: &Backend, settings: &Settings, index: usize) -> celerity_ze::Result<Self> {
+    fn describe(backend: &Backend, settings: &Settings, index: usize) -> celerity_ze::Result<Self> {
         let info = backend.device_info(index)?.clone();
         let card = info.pci_address.as_ref().map(|address| Card::at(&settings.sysroot, address));
         let discrete = card.as_ref().filter(|_| !info.integrated);
         Ok(Self {
             index,
-            copies: backend.check_device(index).is_ok(),
-            why_no_kernel: backend.why_no_kernel(index)?.map(Into::into),
+            copies: None,
+            why_no_kernel: Some("it has not been tried".into()),
             costs: backend.costs(index)?.1.into(),
-            // After those copies, a link that slows down when idle is awake.
             links: discrete.and_then(Card::links),
             window_bytes: discrete.and_then(Card::window_bytes),
             numa_node: card.as_ref().and_then(Card::numa_node),
@@ -118,21 +123,59 @@ impl Examination {
         let mut found = Self::default();
         found.variables.extend(std::env::vars_os().map(lossy).filter(|(name, _)| is_ours(name)));
         found.variables.sort();
-        let outcome = found.try_devices();
-        found.problems.extend(outcome.err().map(|error| error.to_string()));
+        let (settings, warnings) = match Settings::parse(std::env::vars_os()) {
+            Ok(parsed) => parsed,
+            Err(error) => return Self { problems: vec![error.to_string()], ..found },
+        };
+        // A wedged GPU can block a driver call for good, so another thread makes them, and tells what it has so far.
+        let (patience, (news, listener)) = (settings.timeout * 5 + Duration::from_secs(5), channel());
+        (found.settings, found.warnings) = (settings, warnings);
+        let mut examined = found.clone();
+        std::thread::spawn(move || {
+            let outcome = examined.try_devices(&news);
+            examined.problems.extend(outcome.err().map(|error| error.to_string()));
+            drop(news.send(Self { unfinished: None, ..examined }));
+        });
+        found.unfinished = Some("starting the driver".into());
+        while let Some(step) = found.unfinished.clone() {
+            let Ok(newer) = listener.recv_timeout(patience) else {
+                let advice = "look for a hang in dmesg, and reset the GPU or the node";
+                found.problems.push(format!("the driver has not returned from {step} in {patience:?}; {advice}"));
+                break;
+            };
+            found = newer;
+        }
         found.weigh_variables();
         found
     }
 
-    fn try_devices(&mut self) -> celerity_ze::Result<()> {
-        (self.settings, self.warnings) = Settings::parse(std::env::vars_os())?;
+    /// Prints the text. If a thread is stuck in the driver, it ends the process without the driver's own clean-up.
+    pub fn show(&self, text: &str) -> anyhow::Result<()> {
+        let printed = print(text);
+        if self.unfinished.is_some() {
+            // SAFETY: it has no preconditions.
+            unsafe { libc::_exit(1) }
+        }
+        printed
+    }
+
+    fn try_devices(&mut self, news: &Sender<Self>) -> celerity_ze::Result<()> {
+        let announce = |found: &Self, step| drop(news.send(Self { unfinished: Some(step), ..found.clone() }));
         let mut config = Config::default();
         config.settings = Some(self.settings.clone());
         let backend = self.backend.insert(Backend::new(&config)?).clone();
-        for a in 0..backend.device_count() {
-            self.devices.push(Device::examine(&backend, &self.settings, a)?);
+        let (count, settings) = (backend.device_count(), self.settings.clone());
+        let describe = |index| Device::describe(&backend, &settings, index);
+        self.devices = (0..count).map(describe).collect::<Result<_, _>>()?;
+        for index in 0..count {
+            announce(self, format!("a copy on device {index} ({})", self.devices[index].info.name));
+            let (copies, why_no_kernel) = (backend.check_device(index).is_ok(), backend.why_no_kernel(index)?);
+            // After those copies, a link that slows down when idle is awake.
+            self.devices[index] =
+                Device { copies: Some(copies), why_no_kernel: why_no_kernel.map(Into::into), ..describe(index)? };
         }
-        for (a, b) in (0..self.devices.len()).flat_map(|a| (a + 1..backend.device_count()).map(move |b| (a, b))) {
+        for (a, b) in (0..count).flat_map(|a| (a + 1..count).map(move |b| (a, b))) {
+            announce(self, format!("a copy between devices {a} and {b} (CZE_PEERS=off skips it)"));
             self.pairs.push((a, b, backend.why_not_peers(a, b)?.map(Into::into)));
         }
         for finding in backend.findings() {
@@ -143,13 +186,13 @@ impl Examination {
         backend.check_errors()
     }
 
-    /// A job or a container may well have been given only some GPUs, so that is no problem.
+    /// A job or a container may well have been given only some GPUs. Only one that the driver refuses is a problem.
     fn find_unlisted_cards(&mut self) {
         let listed: Option<Vec<_>> = self.devices.iter().map(|device| device.info.pci_address.clone()).collect();
         let is_unlisted = |card: &Card| listed.as_ref().is_some_and(|listed| !listed.contains(&card.address()));
         for card in Card::all(&self.settings.sysroot).into_iter().filter(is_unlisted) {
             let (is_fault, cause) = match (card.obstacle(), self.variable("ZE_AFFINITY_MASK")) {
-                (Some((kind, cause)), _) => (kind == ErrorKind::NoDevice && cause.contains(RESIZE_THE_BAR), cause),
+                (Some((_, cause)), mask) => (mask.is_none() && cause.contains(RESIZE_THE_BAR), cause),
                 (_, Some(mask)) => (false, format!("ZE_AFFINITY_MASK={mask} leaves it out")),
                 _ => (false, "no driver took it; see dmesg, and update Intel's GPU driver".into()),
             };
@@ -168,8 +211,14 @@ impl Examination {
             self.warnings
                 .push(format!("the driver ignores ZE_FLAT_DEVICE_HIERARCHY={value}; use FLAT, COMPOSITE or COMBINED"));
         }
-        let names_us =
-            |term: &str| ["level_zero", "ext_oneapi_level_zero", "*"].iter().any(|name| term.starts_with(name));
+        let is_ours = |device: &str| {
+            let index = device.split('.').next().unwrap_or_default();
+            ["*", "gpu"].contains(&index) || index.parse().is_ok_and(|index: usize| index < self.devices.len().max(1))
+        };
+        let names_us = |term: &str| {
+            let (backend, devices) = term.split_once(':').unwrap_or((term, "*"));
+            ["level_zero", "ext_oneapi_level_zero", "*"].contains(&backend) && devices.split(',').any(is_ours)
+        };
         let shuts_out = |selector: &String| {
             let terms: Vec<_> = selector.split(';').map(|term| term.trim().to_lowercase()).collect();
             terms.iter().any(|term| ["!level_zero:*", "!level_zero:gpu"].contains(&term.as_str()))

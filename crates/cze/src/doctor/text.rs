@@ -53,7 +53,7 @@ impl fmt::Display for Device {
                 "lists",
                 if info.in_order_lists { "in-order" } else { "ordered by barriers, since the driver is old" }.into(),
             ),
-            ("plain copy", if self.copies { "works" } else { "FAILS" }.into()),
+            ("plain copy", or_unknown(self.copies.map(|works| if works { "works" } else { "FAILS" }))),
             ("copy kernel", self.why_no_kernel.as_ref().map_or("works".into(), |reason| format!("not used: {reason}"))),
             ("cost table", self.costs.clone()),
         ];

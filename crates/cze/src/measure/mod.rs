@@ -148,11 +148,15 @@ impl Stopwatch {
         Ok(Self { subject: subject.clone(), arena: Arena::new(subject)?, load: None, time })
     }
 
+    /// Comes before any measurement under [`Load::Busy`].
+    pub fn prepare_load(&mut self) -> Result<()> {
+        self.load = Some(LoadKernel::new(&self.subject).context("the device cannot be kept busy")?);
+        Ok(())
+    }
+
     /// The timings of those methods that take the workload.
     pub fn measure(&mut self, workload: &Workload, load: Load, methods: &[&dyn Method]) -> Result<Vec<Timing>> {
-        if load == Load::Busy && self.load.is_none() {
-            self.load = Some(LoadKernel::new(&self.subject).context("the device cannot be kept busy")?);
-        }
+        ensure!(load == Load::Idle || self.load.is_some(), "the load has not been prepared");
         let [source, dest] = self.arena.set_up(workload)?;
         let job = Job { plan: workload.case.request().check()?, places: workload.places, source, dest, load };
         let mut entrants = Vec::new();

@@ -6,6 +6,7 @@ mod sycl_order;
 
 use crate::output::{NewFile, print, progress};
 use anyhow::Result;
+use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use std::io::{Read, Seek};
@@ -13,6 +14,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
+use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
 const BENCH: &str =
@@ -41,10 +43,20 @@ struct Outcome {
     output: String,
 }
 
-fn attempt(command: &mut Command, timeout: Duration) -> std::io::Result<Outcome> {
-    let mut log = tempfile::tempfile()?;
-    let mut child =
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0).spawn()?;
+/// What the steps have in common.
+struct Workshop {
+    /// It lies beside the report, since a job's `TMPDIR` may be missing or allow no programs.
+    scratch: TempDir,
+    timeout: Duration,
+}
+
+fn attempt(command: &mut Command, &Workshop { ref scratch, timeout }: &Workshop) -> std::io::Result<Outcome> {
+    let mut log = tempfile::tempfile_in(scratch)?;
+    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    command.env("TMPDIR", scratch.path()).env_remove("CZE_TRACE").process_group(0);
+    // In a group of its own, it would outlive our being interrupted.
+    // SAFETY: that is one system call, which a forked child may make.
+    let mut child = unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGKILL)?)) }.spawn()?;
     let status = child.wait_timeout(timeout)?;
     if status.is_none() {
         killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL)?;
@@ -85,7 +97,10 @@ fn system() -> String {
 
 pub fn run(options: &Options) -> Result<bool> {
     let (file, cze) = (NewFile::at(&options.output)?, std::env::current_exe()?);
-    let timeout = Duration::from_secs(options.timeout.into());
+    let workshop = &Workshop {
+        scratch: tempfile::tempdir_in(file.folder())?,
+        timeout: Duration::from_secs(options.timeout.into()),
+    };
     let steps = [
         ("doctor", Some("doctor")),
         ("selftest", Some("selftest")),
@@ -96,8 +111,8 @@ pub fn run(options: &Options) -> Result<bool> {
     for (index, (name, arguments)) in steps.into_iter().enumerate() {
         progress(index, steps.len(), name);
         let outcome = match arguments {
-            Some(arguments) => attempt(Command::new(&cze).args(arguments.split(' ')).env_remove("CZE_TRACE"), timeout),
-            None => sycl_order::build_and_run(&options.dpcpp, &cze, timeout),
+            Some(arguments) => attempt(Command::new(&cze).args(arguments.split(' ')), workshop),
+            None => sycl_order::build_and_run(&options.dpcpp, &cze, workshop),
         };
         let Outcome { passed: step_passed, verdict, output } = outcome.unwrap_or_else(|error| Outcome {
             passed: Some(false),
@@ -107,13 +122,11 @@ pub fn run(options: &Options) -> Result<bool> {
         passed &= step_passed != Some(false);
         overview += &format!("  {name:<20}{verdict}\n");
         details += &format!("\n==== {name}: {verdict}\n\n{output}");
+        let (version, end) =
+            (env!("CARGO_PKG_VERSION"), if index + 1 == steps.len() { "End of the report" } else { "Unfinished" });
+        let text = format!("Report of celerity-ze {version}\n{}\n\n{overview}{details}\n==== {end}\n", system());
+        file.write(&privacy::without_names(&text))?;
     }
-    let text = format!(
-        "Report of celerity-ze {}\n{}\n\n{overview}{details}\n==== End of the report\n",
-        env!("CARGO_PKG_VERSION"),
-        system()
-    );
-    file.write(&privacy::without_names(&text))?;
     print(format_args!(
         "{overview}\nWrote {}. Please read it, and attach it to a new issue of this project.",
         options.output.display()

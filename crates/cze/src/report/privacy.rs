@@ -2,14 +2,14 @@
 
 use nix::unistd::{User, gethostname, getuid};
 
-/// Where `name` is not part of a longer word.
-fn replace_word(text: &str, name: &str, stand_in: &str) -> String {
+/// In a path or a variable's value, the name may be part of a longer word, as in `/scratch/ada2`.
+fn replace_name(text: &str, name: &str, stand_in: &str) -> String {
     let (mut result, mut copied) = (String::new(), 0);
-    for (start, _) in text.match_indices(name) {
+    for (start, _) in text.to_ascii_lowercase().match_indices(&name.to_ascii_lowercase()) {
         let (before, after) = (&text[..start], &text[start + name.len()..]);
-        if !(before.ends_with(char::is_alphanumeric) && !name.starts_with('/')
-            || after.starts_with(char::is_alphanumeric))
-        {
+        let is_word = !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric);
+        let is_in_value = before.rsplit(char::is_whitespace).next().is_some_and(|head| head.contains(['/', '=']));
+        if is_word || (is_in_value && name.len() > 2) {
             result.extend([&text[copied..start], stand_in]);
             copied = start + name.len();
         }
@@ -35,5 +35,5 @@ pub fn without_names(text: &str) -> String {
         .collect();
     // A longer name may hold a shorter one.
     names.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
-    names.iter().fold(text.into(), |text, (name, stand_in)| replace_word(&text, name, stand_in))
+    names.iter().fold(text.into(), |text, (name, stand_in)| replace_name(&text, name, stand_in))
 }

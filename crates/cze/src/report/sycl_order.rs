@@ -1,10 +1,9 @@
 //! Builds the test of the order against SYCL with the user's own DPC++, whose runtime is the one that counts.
 
-use super::{Outcome, attempt};
+use super::{Outcome, Workshop, attempt};
 use std::io::ErrorKind;
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
 
 const SOURCES: [(&str, &str); 4] = [
     ("sycl_order.cc", include_str!("../../../../examples_cpp/sycl_order/sycl_order.cc")),
@@ -17,8 +16,8 @@ const SOURCES: [(&str, &str); 4] = [
 const LIBRARY_FOLDERS: [&str; 4] = [".", "../lib", "../lib64", "../lib/x86_64-linux-gnu"];
 const LIBRARY: &str = concat!("libcelerity_ze.so.", env!("CARGO_PKG_VERSION_MAJOR"));
 
-pub fn build_and_run(compiler: &Path, cze: &Path, timeout: Duration) -> std::io::Result<Outcome> {
-    let scratch = tempfile::tempdir()?;
+pub fn build_and_run(compiler: &Path, cze: &Path, workshop: &Workshop) -> std::io::Result<Outcome> {
+    let scratch = &workshop.scratch;
     SOURCES.iter().try_for_each(|(name, text)| std::fs::write(scratch.path().join(name), text))?;
     let (program, mut build) = (scratch.path().join("sycl_order"), Command::new(compiler));
     build.args(["-fsycl", "-O1", "-Wno-deprecated-declarations", "-I"]).arg(scratch.path());
@@ -28,7 +27,7 @@ pub fn build_and_run(compiler: &Path, cze: &Path, timeout: Duration) -> std::io:
     {
         build.arg("-L").arg(folder).args(["-Xlinker", "-rpath", "-Xlinker"]).arg(folder);
     }
-    match attempt(&mut build, timeout) {
+    match attempt(&mut build, workshop) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Outcome {
             passed: None,
             verdict: format!(
@@ -37,7 +36,7 @@ pub fn build_and_run(compiler: &Path, cze: &Path, timeout: Duration) -> std::io:
             ),
             output: String::new(),
         }),
-        Ok(built) if built.passed == Some(true) => attempt(Command::new(program).env_remove("CZE_TRACE"), timeout),
+        Ok(built) if built.passed == Some(true) => attempt(&mut Command::new(program), workshop),
         failed => failed.map(|built| Outcome { verdict: format!("{}, in building it", built.verdict), ..built }),
     }
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use celerity_ze::Tuning;
 use celerity_ze::plan::{Costs, Link, WIDTHS};
 use celerity_ze::tuning::{self, Table};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 #[derive(clap::Args)]
@@ -65,7 +65,7 @@ pub fn run(options: &Options) -> Result<()> {
             std::mem::forget(tuner);
             return Err(error.context("no table was written"));
         }
-        let mut tables = tuning::read(&path).unwrap_or_default();
+        let mut tables = earlier_tables(&path, &mut tuner.notes)?;
         tables.retain(|table| !table.is_for(info));
         tables.push(Table::new(info, tuner.costs.clone()));
         file.write(&tuning::to_text(tables))?;
@@ -79,6 +79,19 @@ pub fn run(options: &Options) -> Result<()> {
         ))?;
     }
     Ok(())
+}
+
+/// A file that cannot be read may still hold other nodes' work, so it is kept.
+fn earlier_tables(path: &Path, notes: &mut Vec<String>) -> Result<Vec<Table>> {
+    match tuning::read(path) {
+        Err(why) if path.metadata().is_ok_and(|facts| facts.len() > 0) => {
+            let spare = PathBuf::from([path.as_os_str(), ".bak".as_ref()].join("".as_ref()));
+            std::fs::copy(path, &spare).with_context(|| format!("{why}, nor kept as {}", spare.display()))?;
+            notes.push(format!("Kept as {}: {why}", spare.display()));
+            Ok(Vec::new())
+        }
+        tables => Ok(tables.unwrap_or_default()),
+    }
 }
 
 impl Tuner {

@@ -132,3 +132,12 @@ fn the_load_reaches_the_library_and_forced_methods_are_compared() {
     let (code, _, errors) = run(&["bench", "--method", "fastest"], &[]);
     assert!(code == 1 && errors.contains("region-copy"), "{errors}");
 }
+
+#[test]
+fn without_a_compiler_the_idle_cases_are_still_measured() {
+    let (code, text, errors) = replay("t", SAMPLE, "--method cze", &[("ZE_EMULATOR_FAULTS", "no-compiler")]);
+    assert!(
+        code == 0 && text.contains(" idle ") && !text.contains(" busy ") && errors.contains("only idle"),
+        "{errors}"
+    );
+}

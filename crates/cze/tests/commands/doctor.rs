@@ -178,10 +178,18 @@ fn variables_that_keep_celerity_from_the_backend_are_warnings() {
         ("ONEAPI_DEVICE_SELECTOR", "opencl:gpu", true),
         ("ONEAPI_DEVICE_SELECTOR", "*:gpu;!level_zero:*", true),
         ("ONEAPI_DEVICE_SELECTOR", "opencl:cpu;level_zero:0", false),
+        ("ONEAPI_DEVICE_SELECTOR", "*:cpu;level_zero:7", true),
         ("ZE_FLAT_DEVICE_HIERARCHY", "composite", true),
         ("CZE_BACKEND", "off", true),
     ] {
         let report = json("doctor --json", &[(name, value), ("CZE_STRATEGY", "region")]).1;
         assert_eq!(report["warnings"].to_string().contains(name), warns, "{name}={value}");
     }
+}
+
+#[test]
+fn a_driver_call_that_never_returns_is_a_problem() {
+    let (code, text) = cze("doctor", &[("ZE_EMULATOR_FAULTS", "block-appends"), ("CZE_TIMEOUT_MS", "100")]);
+    assert_eq!(code, 1);
+    assert_mentions(&text, &["Device 1: Intel", "has not returned from a copy on device 0", "dmesg"]);
 }

@@ -21,3 +21,10 @@ fn the_selftest_fails_on_wrong_bytes_or_without_a_device() {
     let (code, text) = cze("selftest", &[("CZE_LOADER", "libze_absent.so.1")]);
     assert_eq!((code, text.contains("no copy could be tried")), (1, true));
 }
+
+#[test]
+fn the_selftest_tries_the_devices_that_are_not_wedged() {
+    let (code, text) = cze("selftest", &[("ZE_EMULATOR_FAULTS", "stall=1"), ("CZE_TIMEOUT_MS", "500")]);
+    assert_eq!(code, 1);
+    assert_mentions(&text, &["copies right", "Failures:\n  device 1 ("]);
+}

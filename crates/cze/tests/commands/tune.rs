@@ -42,3 +42,12 @@ fn a_file_keeps_its_other_tables_and_is_not_touched_after_wrong_bytes() {
         (1, 1)
     );
 }
+
+#[test]
+fn a_file_that_cannot_be_read_is_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("costs"), "format = 2").unwrap();
+    let (code, text) = cze(&format!("tune --time 1 --output {}/costs", folder.path().display()), &[]);
+    assert!(code == 0 && text.contains("it has format 2"), "{text}");
+    assert_eq!(std::fs::read_to_string(folder.path().join("costs.bak")).unwrap(), "format = 2");
+}
