@@ -7,6 +7,7 @@
 
 #include "celerity_ze.hpp"
 
+#include <array>
 #include <chrono>
 #include <cstring>
 #include <deque>
@@ -94,29 +95,31 @@ class sycl_lane {
 	}
 
 	/// The same with no mark, given the event of the queue's last command, which must not be a host task.
-	void wait_for(sycl::event last) {
-		// Behind a host task, a command stays in DPC++'s scheduler and has no native event to wait for.
-		if(!last.get_wait_list().empty()) { last.wait(); }
-		m_awaited = std::move(last);
-	}
+	void wait_for(sycl::event last) { m_awaited[0] = std::move(last); }
 
 	/// For a copy that must follow unfinished work of the queue. Where the queue would send the very command that we
-	/// would, this leaves it to the queue and gives its event. Otherwise it does nothing.
+	/// would, this leaves it to the queue and gives its event, which later copies follow. Otherwise it does nothing.
 	std::optional<sycl::event> hand_over(const cze_copy& request) {
 		const auto run = detail::ask<cze_run>(cze_lane_offer, m_lane->get(), &request);
 		if(run.bytes == 0) { return std::nullopt; }
-		return m_queue.memcpy(run.dest, run.source, run.bytes);
+		return m_awaited[1] = m_queue.memcpy(run.dest, run.source, run.bytes);
 	}
 
 	/// Submits a copy that is ordered against the queue only as far as the other two steps say.
 	event enqueue(cze_copy request) {
 		release_finished();
-		if(m_awaited.has_value() && detail::is_complete(*m_awaited)) { m_awaited.reset(); }
-		if(m_awaited.has_value()) {
-			m_native_waits.assign(
-			    request.native_wait_events, request.native_wait_events + request.native_wait_event_count);
+		m_native_waits.clear();
+		if(m_awaited[0] == m_awaited[1]) { m_awaited[1].reset(); }
+		for(auto& awaited : m_awaited) {
+			// Behind a host task, a command stays in DPC++'s scheduler and has no native event to wait for.
+			if(awaited.has_value() && !awaited->get_wait_list().empty()) { awaited->wait(); }
+			if(awaited.has_value() && detail::is_complete(*awaited)) { awaited.reset(); }
 			// Asking for the handle also submits the batch that holds the event.
-			m_native_waits.push_back(sycl::get_native<detail::level_zero>(*m_awaited));
+			if(awaited.has_value()) { m_native_waits.push_back(sycl::get_native<detail::level_zero>(*awaited)); }
+		}
+		if(!m_native_waits.empty()) {
+			m_native_waits.insert(m_native_waits.end(), request.native_wait_events,
+			    request.native_wait_events + request.native_wait_event_count);
 			request.native_wait_events = m_native_waits.data();
 			request.native_wait_event_count = m_native_waits.size();
 		}
@@ -125,12 +128,14 @@ class sycl_lane {
 		event done(handle);
 		// A copy that failed waits for nothing, unless its message says that its commands may still run.
 		const bool may_wait = status == CZE_OK || std::strstr(cze_last_error(), "may still run") != nullptr;
-		if(m_awaited.has_value() && may_wait) { m_held->kernels.push_back({*m_awaited, {}}); }
+		for(const auto& awaited : m_awaited) {
+			if(awaited.has_value() && may_wait) { m_held->kernels.push_back({*awaited, {}}); }
+		}
 		check(status);
 		for(auto kernel = m_held->kernels.rbegin(); kernel != m_held->kernels.rend() && !kernel->waiter; ++kernel) {
 			kernel->waiter = done;
 		}
-		m_awaited.reset();
+		m_awaited = {};
 		m_last_copy = done;
 		return done;
 	}
@@ -187,7 +192,8 @@ class sycl_lane {
 	uint32_t m_device;
 	std::unique_ptr<lane> m_lane;
 	std::unique_ptr<held> m_held;
-	std::optional<sycl::event> m_awaited;
+	/// What the next copy waits for: the event that the caller named, and the last copy that was handed over.
+	std::array<std::optional<sycl::event>, 2> m_awaited;
 	std::vector<void*> m_native_waits;
 	event m_last_copy;
 

@@ -55,6 +55,8 @@ pub(crate) struct Shared {
     /// Those that are open, by id.
     pub lanes: Mutex<HashMap<u64, Arc<Timeline>>>,
     pub fleet: Fleet,
+    /// Held while the CPU may copy between buffers, which safe code can share among threads.
+    pub packing: Mutex<()>,
     /// By device, which cost table it has.
     cost_sources: Vec<String>,
     housekeeping_due: Throttle,
@@ -110,9 +112,9 @@ impl Backend {
             options.observer.tally.print_at_exit();
         }
         let housekeeping_due = Throttle::new(settings.timeout * TIMEOUTS_PER_STALL_WARNING);
-        let (allocations, condemned, lanes) = Default::default();
+        let (allocations, condemned, lanes, packing) = Default::default();
         let fleet = Fleet::new(devices, settings, options, findings);
-        Ok(Self(Arc::new(Shared { allocations, condemned, lanes, fleet, cost_sources, housekeeping_due })))
+        Ok(Self(Arc::new(Shared { allocations, condemned, lanes, fleet, packing, cost_sources, housekeeping_due })))
     }
 
     /// The number of devices. They are numbered from 0.

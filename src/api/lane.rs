@@ -1,5 +1,6 @@
 //! A sequence of copies that run in order on one device.
 
+use super::backend::Shared;
 use super::submit::Submitter;
 use super::{Backend, Buffer};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -137,6 +138,9 @@ impl Lane {
         }
         let copy =
             RawCopy { source: source.pointer(), dest: dest.pointer(), request: *request, after, after_native: &[] };
+        // To another driver than the first device's, a host buffer is ordinary memory.
+        let Shared { fleet, packing, .. } = &*self.backend.0;
+        let _turn = (self.device.gpu.driver != fleet.devices[0].gpu.driver).then(|| lock(packing));
         // SAFETY: the spans lie within the buffers, which keep their memory and deny access until the copy is done.
         let outcome = catch_unwind(AssertUnwindSafe(|| unsafe { self.submit(&copy, &plan, flags, true) }));
         for buffer in [source, dest] {

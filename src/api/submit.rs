@@ -19,13 +19,15 @@ pub(super) struct Submitter {
     pub runner: Runner,
     /// How many requests must have ended before none is left that chose the compute engine for its own sake.
     compute_until: u64,
+    /// Whether the last of those was known to wait behind a kernel.
+    behind_kernel: bool,
     /// A lane mostly sends what it sent before.
     last_choice: Option<(Situation, Decision)>,
 }
 
 impl Submitter {
     pub fn new(runner: Runner) -> Self {
-        Self { runner, compute_until: 0, last_choice: None }
+        Self { runner, compute_until: 0, behind_kernel: false, last_choice: None }
     }
 
     fn decide(&mut self, costs: &Costs, situation: &Situation, staged: Option<&Situation>) -> Decision {
@@ -122,10 +124,9 @@ impl Lane {
             let ran = unsafe { submitter.runner.run(&job, &decision) };
             match (ran.map_err(|error| self.with_advice(error, &route))?, decision.way) {
                 (Some(Ran { event, number, summary, commands }), _) => {
-                    if summary.engine == Engine::Compute
-                        && !matches!(decision.reason, Reason::FollowsCompute | Reason::Empty)
-                    {
-                        submitter.compute_until = number + 1;
+                    let only_follows = matches!(decision.reason, Reason::FollowsCompute | Reason::Empty);
+                    if summary.engine == Engine::Compute && (situation.compute_busy || !only_follows) {
+                        (submitter.compute_until, submitter.behind_kernel) = (number + 1, situation.compute_busy);
                     }
                     let was_split = (summary.way, summary.strategy) == (Way::Direct, Strategy::Region)
                         && commands > summary.shape.blocks;
@@ -218,9 +219,12 @@ impl Lane {
     fn situation(&self, plan: &Plan, route: &Route, flags: Flags, submitter: &Submitter) -> Situation {
         let settings = &self.backend.0.fleet.settings;
         let situation = route.situation(plan, &self.device);
+        // A kernel that came after the lane's own work there would hold up only what is appended now.
+        let compute_busy = flags == Flags::COMPUTE_BUSY;
+        let may_follow = situation.link != Link::Within && (!compute_busy || submitter.behind_kernel);
         Situation {
-            compute_busy: flags == Flags::COMPUTE_BUSY,
-            follows_compute: situation.link != Link::Within && !submitter.runner.has_ended(submitter.compute_until),
+            compute_busy,
+            follows_compute: may_follow && !submitter.runner.has_ended(submitter.compute_until),
             kernel: submitter.runner.has_kernel(),
             forced_strategy: settings.strategy,
             forced_engine: settings.forced_engine(),
@@ -234,7 +238,7 @@ impl Lane {
         let ([Some(peer), None] | [None, Some(peer)]) = route.peers(&self.device) else { return None };
         let peer = &fleet.devices[peer];
         // Its module belongs to its own context.
-        (!route.touches_host() && peer.context.raw() == self.context.raw())
+        (!route.touches_host() && !peer.is_blocked(Engine::Compute) && peer.context.raw() == self.context.raw())
             .then_some((peer, fleet.module(peer.index).ok()?))
     }
 

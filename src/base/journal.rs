@@ -4,7 +4,7 @@ use super::clock::Timestamp;
 use super::{lock, process};
 use serde::Serialize;
 use std::fs::File;
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
@@ -15,7 +15,37 @@ pub struct Journal {
     pub began: Timestamp,
     path: PathBuf,
     /// With the length of the file's whole lines.
-    writer: Mutex<Option<(BufWriter<File>, u64)>>,
+    writer: Mutex<Option<(BufWriter<Capped>, u64)>>,
+}
+
+/// A file that stays within `ulimit -f`. Going past that would kill the program.
+#[derive(Debug)]
+struct Capped {
+    file: File,
+    length: u64,
+    most: u64,
+}
+
+impl Capped {
+    fn new(file: File) -> Self {
+        let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: u64::MAX };
+        // SAFETY: the output is a local.
+        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+        Self { file, length: 0, most: limit.rlim_cur }
+    }
+}
+
+impl Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.length + bytes.len() as u64 > self.most {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.file.write(bytes).inspect(|&written| self.length += written as u64)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 static JOURNAL: OnceLock<Option<Journal>> = OnceLock::new();
@@ -30,7 +60,7 @@ impl Journal {
             let (path, file) = create(start)
                 .inspect_err(|why| log::warn!("no trace is written to {}: {why}", start.display()))
                 .ok()?;
-            let writer = Mutex::new(Some((BufWriter::with_capacity(BUFFER_BYTES, file), 0)));
+            let writer = Mutex::new(Some((BufWriter::with_capacity(BUFFER_BYTES, Capped::new(file)), 0)));
             let journal = Self { began: Timestamp::precise(), path, writer };
             journal.write(header);
             journal.flush();
@@ -55,15 +85,16 @@ impl Journal {
     }
 
     /// `write` says whether to flush after it.
-    fn attempt(&self, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<bool>) {
+    fn attempt(&self, write: impl FnOnce(&mut BufWriter<Capped>) -> io::Result<bool>) {
         let mut open = lock(&self.writer);
         let Some((writer, whole)) = &mut *open else { return };
-        // Seeking flushes.
-        match write(writer).and_then(|flush| flush.then(|| writer.stream_position()).transpose()) {
+        match write(writer)
+            .and_then(|flush| flush.then(|| writer.flush().map(|()| writer.get_ref().length)).transpose())
+        {
             Ok(length) => *whole = length.unwrap_or(*whole),
             Err(why) => {
                 // Without a torn last line, what was written can still be replayed.
-                open.take().map(|(writer, whole)| writer.into_parts().0.set_len(whole));
+                open.take().map(|(writer, whole)| writer.into_parts().0.file.set_len(whole));
                 log::warn!("the trace {} ends here: {why}", self.path.display());
             }
         }

@@ -37,7 +37,16 @@ impl Runner {
         let far = usize::from(!pulls);
         let address = job.bases[far] as usize + [job.plan.source_span(), job.plan.dest_span()][far].start as usize;
         let table = (tables[far].address(), sizes[far]);
-        self.draft.held.push(Held::Help(Help { peer: peer.clone(), before, started, ended, table, address }));
+        let place = self.draft.held.len();
+        self.draft.held.push(Held::Help(Help {
+            peer: peer.clone(),
+            before,
+            started,
+            ended,
+            launched: false,
+            table,
+            address,
+        }));
 
         let (import, mut tables) =
             (Import::RelayBuffer { address: buffer as usize, by: peer.index }, tables.into_iter());
@@ -63,7 +72,12 @@ impl Runner {
                         continue;
                     }
                 };
-                self.launch(half, tables.next().unwrap_or_default(), None, Target { bases, ..target })?;
+                let earlier = self.draft.commands;
+                let outcome = self.launch(half, tables.next().unwrap_or_default(), None, Target { bases, ..target });
+                if let (Held::Help(help), true) = (&mut self.draft.held[place], step.on_peer) {
+                    help.launched = self.draft.commands > earlier;
+                }
+                outcome?;
             }
         }
         Ok(true)

@@ -96,6 +96,8 @@ pub(crate) struct Runner {
     kept_events: Vec<Event>,
     imported: VecDeque<Import>,
     debt: Option<Debt>,
+    /// The engine on which a probe has run out of time.
+    blocks: Option<Engine>,
 }
 
 /// `None` for a lack of memory, which the request can do without.
@@ -142,6 +144,7 @@ impl Runner {
             kept_events: Vec::new(),
             imported: VecDeque::new(),
             debt: None,
+            blocks: None,
         })
     }
 
@@ -152,6 +155,13 @@ impl Runner {
     /// Takes this one of the device's copy engines.
     pub fn use_copy_queue(&mut self, index: usize) {
         self.lists.copy_queue = Some(index);
+    }
+
+    /// Keeps other lanes off the engine until this one's commands have ended.
+    pub fn count_as_blocking(&mut self, engine: Engine) {
+        if self.blocks.is_none() {
+            self.timeline.device.note_blocked(*self.blocks.insert(engine));
+        }
     }
 
     /// Makes the memory outlive the lane's commands.
@@ -371,5 +381,6 @@ impl Drop for Runner {
     fn drop(&mut self) {
         self.lists.close();
         self.timeline.clear();
+        self.blocks.into_iter().for_each(|engine| self.timeline.device.note_unblocked(engine));
     }
 }

@@ -105,8 +105,14 @@ impl Runner {
         let start = Instant::now();
         let left = || patience.saturating_sub(start.elapsed());
         for held in &self.draft.held {
-            if matches!(held, Held::Awaited(event) if !event.poll_for(left())?) {
-                return Ok(false);
+            let Held::Awaited(event) = held else { continue };
+            match event.poll_for(left()) {
+                Ok(true) => {}
+                // The lane's earlier request only gives the order, and the device can still wait for it.
+                Err(_) if event.signal().timeline.id == self.timeline.id => {
+                    return self.timeline.can_move().map(|()| false);
+                }
+                outcome => return outcome,
             }
         }
         for &native in job.after_native {

@@ -30,8 +30,8 @@ pub(crate) struct Device {
     pub still_named: Mutex<Vec<usize>>,
     lost: OnceLock<Error>,
     status_due: Throttle,
-    /// By engine, whether a command that will never end holds its stream.
-    blocked: [AtomicBool; 2],
+    /// By engine, how many commands that may never end hold its stream.
+    blocked: [AtomicUsize; 2],
     next_copy_queue: AtomicUsize,
     registered: Once,
 }
@@ -112,11 +112,16 @@ impl Device {
     }
 
     pub fn note_blocked(&self, engine: Engine) {
-        self.blocked[engine as usize].store(true, Relaxed);
+        self.blocked[engine as usize].fetch_add(1, Relaxed);
+    }
+
+    /// One of them has ended after all.
+    pub fn note_unblocked(&self, engine: Engine) {
+        self.blocked[engine as usize].fetch_sub(1, Relaxed);
     }
 
     pub fn is_blocked(&self, engine: Engine) -> bool {
-        self.blocked[engine as usize].load(Relaxed)
+        self.blocked[engine as usize].load(Relaxed) > 0
     }
 
     /// By engine, whether requests should go there. A blocked one counts only if there is no other.

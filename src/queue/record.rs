@@ -5,7 +5,7 @@ use super::{Device, Event, ListId, Mark};
 use crate::base::clock::Timestamp;
 use crate::base::error::{Error, Result};
 use crate::base::lock;
-use crate::base::words::Summary;
+use crate::base::words::{Engine, Summary};
 use crate::plan::Entry;
 use std::ops::Range;
 use std::sync::Arc;
@@ -44,6 +44,8 @@ pub(crate) struct Help {
     /// Signalled before the kernel reads its table.
     pub started: Mark,
     pub ended: Mark,
+    /// Whether the driver has accepted the kernel.
+    pub launched: bool,
     /// The address and the number of the table's entries.
     pub table: (usize, usize),
     /// The caller's memory that the kernel names.
@@ -57,7 +59,7 @@ pub(super) fn is_signalled(mark: &Mark) -> bool {
 impl Help {
     /// Empties the kernel's table, and says whether the step is now sure to touch no more memory.
     pub(super) fn call_off(&self) -> bool {
-        if self.peer.alive().is_err() || is_signalled(&self.ended) {
+        if !self.launched || self.peer.alive().is_err() || is_signalled(&self.ended) {
             return true;
         }
         for index in 0..self.table.1 {
@@ -71,6 +73,15 @@ impl Help {
             named.push(self.address);
         }
         in_time
+    }
+
+    /// After [`Self::call_off`]. The peer's compute engine waits for a step that will never come, with the program's
+    /// kernels behind it. If the lane's device is lost, nothing of it can follow, so the host signals in its place.
+    pub(super) fn release_peer(&self, lane_is_lost: bool) {
+        let Some(before) = self.before.as_ref().filter(|before| !is_signalled(before)) else { return };
+        if !(lane_is_lost && matches!(before.signal(), Ok(true))) {
+            self.peer.note_blocked(Engine::Compute);
+        }
     }
 }
 

@@ -154,6 +154,11 @@ impl Timeline {
             if self.halted.get().is_some() {
                 self.device.note_blocked(record.summary.engine);
             }
+            for held in ledger.held_for(record).filter(|_| self.can_move().is_err()) {
+                if let Held::Help(help) = held {
+                    help.release_peer(self.device.alive().is_err());
+                }
+            }
             let is_stuck = self.can_move().is_err() && !matches!(native.query(), Ok(true));
             record.event.fail(if is_stuck { State::Stuck } else { State::Failed }, error.with_running_commands());
             ledger.given_up += 1;

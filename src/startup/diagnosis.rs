@@ -19,7 +19,10 @@ pub(super) fn explain(sysroot: &Path, kind: ErrorKind, symptom: &str) -> Error {
         Card::all(sysroot).into_iter().partition(|card| card.obstacle().is_some());
     let (is_wsl, alternatives) = (sysroot.join("dev/dxg").exists(), variable("ZE_ENABLE_ALT_DRIVERS"));
     let has_gpu = is_wsl || !usable.is_empty();
-    let of_cards = || blocked.first().filter(|_| !has_gpu).and_then(Card::obstacle);
+    let of_cards = || {
+        let (kinds, causes): (Vec<_>, Vec<_>) = blocked.iter().filter(|_| !has_gpu).filter_map(Card::obstacle).unzip();
+        Some((*kinds.first()?, causes.join(". And ")))
+    };
     let of_driver = || {
         let mut names =
             alternatives.as_deref().unwrap_or(INTEL_DRIVER).split(',').filter(|_| kind == ErrorKind::NoDriver);
@@ -54,7 +57,7 @@ pub(super) fn explain(sysroot: &Path, kind: ErrorKind, symptom: &str) -> Error {
 fn blame_mask(mask: &str, cards: &[Card]) -> Option<String> {
     let composite = variable("ZE_FLAT_DEVICE_HIERARCHY").map(|hierarchy| hierarchy == "COMPOSITE");
     let count = if composite == Some(true) { cards.len() } else { cards.iter().map(Card::most_tiles).sum() };
-    let exists = |index: &str| index.trim().parse().is_ok_and(|index: usize| index < count);
+    let exists = |index: &str| index.trim().parse().is_ok_and(|index: usize| index < count.max(1));
     let names_tile = mask.split(',').any(|entry| entry.split_once('.').is_some_and(|(card, _)| exists(card)));
     let step = match composite {
         _ if mask.split(',').any(exists) => return None,

@@ -61,6 +61,7 @@ impl Fleet {
         if *time_lost >= self.settings.timeout * TIMEOUTS_IN_ALL {
             return Err(plainly("other pairs' checks hung, and used up the time for checking".into()));
         }
+        self.parking.sweep(usize::MAX);
         if let Some(stuck) =
             [a, b].into_iter().find(|device| Engine::ALL.iter().any(|&engine| device.is_blocked(engine)))
         {

@@ -129,9 +129,6 @@ impl<'a> Probe<'a> {
                         pattern,
                     );
                     tried.map_err(|error| {
-                        if error.kind() == ErrorKind::Timeout {
-                            self.fleet.devices[executor].note_blocked(engine);
-                        }
                         error.during(format_args!("from device {from} to device {to}, run by device {executor}"))
                     })?;
                 }
@@ -266,8 +263,11 @@ impl<'a> Probe<'a> {
         let event = ran
             .and_then(|ran| ran.ok_or_else(no_table))
             .and_then(|ran| ran.event.wait_for(self.fleet.settings.timeout).map(|()| ran.event));
-        if event.is_err() {
+        if let Err(error) = &event {
             let runner = self.runner(method)?;
+            if error.kind() == ErrorKind::Timeout {
+                runner.count_as_blocking(method.engine);
+            }
             ended.into_iter().for_each(|ended| runner.keep_event(ended));
         }
         event

@@ -58,9 +58,11 @@ static inline uint64_t ask_card(const char* const question) {
 	return function(question);
 }
 
-/// On either stand-in, device 1 starts no command until it is released.
-static inline void hold_device_1(const bool held) {
-	if(!tell_card(held ? "hold 1" : "release")) inject(held ? "stall=1" : "clear");
+/// Does the same on either stand-in, given the card's words for it and the emulator's.
+static inline void tell_stand_in(const char* const order, const char* const faults) {
+	if(!tell_card(order)) inject(faults);
 }
+
+static inline void release_devices(void) { tell_stand_in("release", "clear"); }
 
 #endif

@@ -14,11 +14,17 @@ namespace {
 constexpr int rounds = 40;
 constexpr size_t side = 256;
 constexpr size_t cells = side * side;
+constexpr std::chrono::milliseconds time_to_overtake(100);
 
 struct halves {
 	bool kernel_then_copy = true;
 	bool copy_then_kernel = true;
 };
+
+cze_copy one_int(const int* const source, int* const dest) {
+	static const std::array one{cze::box_at({0, 0, 0}, {1, 1, 1})};
+	return cze::request(source, cze::linearized(), dest, cze::linearized(), one, sizeof(int));
+}
 
 void write_slowly(sycl::queue& queue, int* const grid, const int value) {
 	queue.single_task([=] {
@@ -44,7 +50,7 @@ int run_rounds(const cze::backend& backend, sycl::queue queue, const halves used
 		// A bridge that waited on the host would never get past a stalled device.
 		const bool whole = used.kernel_then_copy && used.copy_then_kernel;
 		for(int round = 0; round < rounds; ++round) {
-			if(whole && round == rounds / 2) hold_device_1(true);
+			if(whole && round == rounds / 2) tell_stand_in("hold 1", "stall=1");
 			write_slowly(queue, x, -1);
 			write_slowly(queue, x, round + 1);
 			if(!whole || round % 2 == 1) {
@@ -59,7 +65,7 @@ int run_rounds(const cze::backend& backend, sycl::queue queue, const halves used
 			}
 			queue.single_task([=] { seen[round] = y[1] == y[cells - 1] ? y[1] : 0; });
 		}
-		hold_device_1(false);
+		release_devices();
 		queue.wait();
 	}
 	int wrong = 0;
@@ -83,19 +89,64 @@ void copy_after_host_task(const cze::backend& backend, sycl::queue queue) {
 			*first = 7;
 		});
 	});
-	lane.copy(cze::request(first, cze::linearized(), first + 1, cze::linearized(),
-	              std::array{cze::box_at({0, 0, 0}, {1, 1, 1})}, sizeof(int)))
-	    .wait();
+	lane.copy(one_int(first, first + 1)).wait();
 	CHECK(values[1] == 7);
+}
+
+/// The second copy takes the copy engine, which is free to overtake the first.
+void copy_after_hand_over(const cze::backend& backend, sycl::queue queue) {
+	const auto result = backend.alloc_host<int>(1);
+	const auto values = backend.alloc_device<int>(0, 2);
+	cze::sycl_lane lane(backend, queue);
+	int* const first = values.get();
+	queue.fill(first, 0, 2).wait();
+	tell_stand_in("hold 1 compute", "busy=1");
+	queue.single_task([=] { *first = 7; });
+	CHECK(lane.hand_over(one_int(first, first + 1)).has_value());
+	const auto done = lane.enqueue(one_int(first + 1, result.get()));
+	std::this_thread::sleep_for(time_to_overtake);
+	release_devices();
+	done.wait();
+	CHECK(result[0] == 7);
+}
+
+/// Whether a kernel runs before the copy that precedes it, if that is held up by another device.
+bool overtakes_a_late_copy(const std::vector<sycl::device>& gpus, const halves used) {
+	const std::vector queues{example::in_order_queue(gpus[0]), example::in_order_queue(gpus[1])};
+	const auto backend = cze::adopt(queues);
+	const auto source = backend.alloc_device<int>(1, 1);
+	const auto gate_memory = backend.alloc_device<int>(0, 2);
+	const auto results = backend.alloc_host<int>(2);
+	int* const copied = results.get();
+	*copied = 0;
+	cze::lane gate_lane(backend, 0);
+	cze::sycl_lane lane(backend, queues[1]);
+	lane.queue().fill(source.get(), 7, 1).wait();
+
+	tell_stand_in("hold 0", "stall=0");
+	const auto gate = gate_lane.copy(one_int(gate_memory.get(), gate_memory.get() + 1));
+	const cze_event* const gate_handle = gate.get();
+	auto request = one_int(source.get(), copied);
+	request.wait_events = &gate_handle;
+	request.wait_event_count = 1;
+	const auto done = lane.enqueue(request);
+	if(used.copy_then_kernel) lane.make_queue_wait();
+	auto reader = lane.queue().single_task([=] { copied[1] = copied[0]; });
+	if(!used.copy_then_kernel) reader.wait();
+	std::this_thread::sleep_for(time_to_overtake);
+	release_devices();
+	reader.wait();
+	done.wait();
+	return copied[1] != 7;
 }
 
 /// The emulator would report the lane's state as leaked.
 void close_after_refusal(const cze::backend& backend, sycl::queue queue) {
 	queue.single_task([] {}).wait();
-	hold_device_1(true);
+	tell_stand_in("hold 1", "stall=1");
 	std::thread releaser([] {
 		std::this_thread::sleep_for(std::chrono::milliseconds(100));
-		hold_device_1(false);
+		release_devices();
 	});
 	bool refused = false;
 	try {
@@ -126,11 +177,13 @@ int main(const int argc, char** const argv) try {
 	CHECK(is_refused(backend, example::in_order_queue(gpus[0]), "not one of the backend's"));
 
 	copy_after_host_task(backend, example::in_order_queue(gpus[1]));
+	copy_after_hand_over(backend, queue);
 	close_after_refusal(backend, queue);
 
 	const halves used{variant != "without-first-half", variant != "without-second-half"};
 	int wrong = run_rounds(backend, queue, used);
 	wrong += run_rounds(backend, sycl::queue(sycl::context(gpus[1]), gpus[1], sycl::property::queue::in_order{}), used);
-	printf("%d of %d rounds were out of order\n", wrong, 2 * rounds);
+	wrong += overtakes_a_late_copy(gpus, used) ? 1 : 0;
+	printf("%d of %d rounds were out of order\n", wrong, 2 * rounds + 1);
 	CHECK(variant.empty() ? wrong == 0 : wrong > 0);
 } catch(const std::exception& error) { check_that(false, error.what(), __FILE__, __LINE__); }

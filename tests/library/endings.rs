@@ -186,3 +186,65 @@ fn the_process_may_exit_while_other_threads_submit_kernels() {
         });
     }
 }
+
+/// Starts a relay of a column from device 0 to device 1, on memory that is never freed.
+fn relay(fixture: &Fixture, executor: usize, faults: &str) -> Result<Event> {
+    let [source, dest] = [0, 1].map(|device| Box::leak(Box::new(fixture.device(device, &[1; 16384]))).pointer());
+    let column = [Box3::sized([1, 8192, 1])];
+    let copy = RawCopy { source, dest, request: in_place([1, 8192, 2], &column), after: &[], after_native: &[] };
+    inject(faults);
+    // SAFETY: both buffers hold the rows.
+    unsafe { fixture.lanes[executor].copy_raw(&copy) }
+}
+
+#[test_with::env(TEST_KERNELS)]
+#[test]
+fn a_loss_in_a_relay_leaves_the_peers_compute_engine_free() {
+    without_misuse(&[], || {
+        let fixture = Fixture::default();
+        let [a, b] = [1, 0].map(|value| fixture.device(1, &[value; 64]));
+        let event = relay(&fixture, 0, "stall=0").unwrap();
+        inject("lose=0");
+        assert_error(event.wait(PATIENCE), ErrorKind::DeviceLost, &[]);
+        let before = fixture.backend.counters().engines[Engine::Compute as usize];
+        fixture.copy_all(1, &a, &b, &[]).unwrap().wait(PATIENCE).unwrap();
+        assert_eq!(fixture.backend.counters().engines[Engine::Compute as usize], before + 1);
+    });
+}
+
+#[test_with::env(TEST_KERNELS)]
+#[test]
+fn a_loss_is_reported_behind_a_relay_that_failed_half_way() {
+    without_misuse(&[], || {
+        let fixture = Fixture::default();
+        let [a, b] = [1, 0].map(|value| fixture.device(1, &[value; 64]));
+        assert!(relay(&fixture, 1, "stall=1,fail=zeCommandListAppendLaunchKernel:1").is_err());
+        let later = fixture.copy_all(1, &a, &b, &[]).unwrap();
+        inject("lose=1");
+        assert_error(later.wait(PATIENCE), ErrorKind::DeviceLost, &[]);
+    });
+}
+
+#[test]
+fn a_request_that_was_given_up_does_not_fail_a_later_staged_one() {
+    without_misuse(&[], || {
+        let fixture = Fixture::default();
+        let (source, host) = (fixture.device(0, &[1; 16384]), fixture.host(&[0; 16384]));
+        let first = fixture.copy_all(0, &source, &host, &[]).unwrap();
+        inject("fail-from=zeEvent*:1");
+        assert!(first.is_complete().is_err());
+        inject("clear");
+        let (mut dest, column) = (vec![0u8; 16384], [Box3::sized([1, 512, 1])]);
+        let request = in_place([1, 8192, 2], &column);
+        let copy = RawCopy {
+            source: source.pointer(),
+            dest: dest.as_mut_ptr().cast(),
+            request,
+            after: &[],
+            after_native: &[],
+        };
+        // SAFETY: both sides hold the rows until the copy has ended.
+        unsafe { fixture.lanes[0].copy_raw(&copy) }.unwrap().wait(PATIENCE).unwrap();
+        assert_eq!(dest.iter().filter(|&&byte| byte == 1).count(), 512);
+    });
+}

@@ -153,3 +153,22 @@ fn only_one_run_on_an_idle_lane_is_handed_back() {
         inject("clear");
     });
 }
+
+#[test]
+fn a_flagged_copy_passes_a_kernel_that_came_after_the_lanes_own_work() {
+    isolated(&[], || {
+        let fixture = Fixture::default();
+        let ([a, b], host) = ([1, 0].map(|value| fixture.device(0, &[value; 64])), fixture.host(&[0; 64]));
+        let whole = [Box3::sized([1, 1, 64])];
+        // Only where the lane's own work waits behind the kernel does the download join it.
+        for (first_flags, engines) in [(Flags::NONE, [1, 1]), (Flags::COMPUTE_BUSY, [2, 0])] {
+            let before = fixture.backend.counters().engines;
+            emulator::inject("busy=0");
+            fixture.lanes[0].copy_with(&a, &b, &packed(&whole), &[], first_flags).unwrap();
+            let download = fixture.lanes[0].copy_with(&b, &host, &packed(&whole), &[], Flags::COMPUTE_BUSY).unwrap();
+            emulator::inject("clear");
+            download.wait(PATIENCE).unwrap();
+            assert_eq!([0, 1].map(|engine| fixture.backend.counters().engines[engine] - before[engine]), engines);
+        }
+    });
+}

@@ -72,3 +72,16 @@ fn safe_code_cannot_choose_the_library_that_is_run() {
         assert_eq!(Backend::new(&config).unwrap().device_count(), 2);
     });
 }
+
+#[test]
+fn a_long_kernel_during_a_probe_costs_other_pairs_nothing() {
+    isolated(&[("ZE_EMULATOR_DEVICES", "3"), ("CZE_TIMEOUT_MS", "500")], || {
+        let backend = Backend::new(&Config::default()).unwrap();
+        backend.lane(0).unwrap();
+        emulator::inject("busy=0");
+        backend.lane(1).unwrap();
+        emulator::inject("clear");
+        eventually(|| (emulator::count("queued") == 0).then_some(()));
+        assert_eq!([[0, 1], [0, 2], [1, 2]].map(|[a, b]| backend.are_peers(a, b).unwrap()), [false, true, true]);
+    });
+}

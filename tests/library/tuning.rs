@@ -132,11 +132,8 @@ fn a_full_disk_ends_the_trace_at_a_whole_line_and_fails_no_copy() {
     let starts = [folder.path().join("trace"), folder.path().join("no such folder/trace")];
     for (start, warning) in starts.iter().zip(["ends here", "no trace is written"]) {
         isolated(&[("CZE_TRACE", start.to_str().unwrap()), ("CZE_STRATEGY", "region")], || {
-            // SAFETY: the arguments are locals. A write past the limit then fails, as on a full disk.
-            unsafe {
-                libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
-                libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: 50_000, rlim_max: 50_000 });
-            }
+            // SAFETY: the argument is a local. A write past the limit would now kill the process.
+            unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: 50_000, rlim_max: 50_000 }) };
             let fixture = Fixture::default();
             (0..200).for_each(|value| assert_eq!(fixture.read(0, &fixture.device(0, &[value])), [value]));
             assert_eq!(logs::all().matches(warning).count(), 1);
