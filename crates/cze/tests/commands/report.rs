@@ -27,7 +27,7 @@ fn it_goes_on_after_steps_that_hang() {
 #[test]
 fn with_no_gpu_it_says_why_and_names_nobody() {
     let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
-    let trace = format!("/scratch/ada_runs/{}ib/ADA2", host.trim());
+    let trace = format!("/scratch/ada_runs/{}-ib/ADA2", host.trim());
     let environment = [
         ("CZE_LOADER", "/home/ada/libze_absent.so"),
         ("HOME", "/home/ada/"),
@@ -39,7 +39,7 @@ fn with_no_gpu_it_says_why_and_names_nobody() {
     assert_eq!(code, 1);
     assert_mentions(
         &text,
-        &["loader cannot be opened: <home>/libze_absent.so", "/scratch/<user>_runs/<host>ib/<user>2"],
+        &["loader cannot be opened: <home>/libze_absent.so", "/scratch/<user>_runs/<host>-ib/<user>2"],
     );
     assert!(!text.contains("/ada/"));
 }
