@@ -26,6 +26,9 @@ const HANG: Duration = Duration::from_secs(120);
 /// A method runs several times in a row, so that it is timed warm, and then it is the next one's turn.
 const SAMPLES_PER_TURN: usize = 10;
 
+/// Beside a time like this, coming after another method costs nothing that shows.
+const NEEDS_NO_WARM_UP: Duration = Duration::from_millis(1);
+
 /// What else the device does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Load {
@@ -191,14 +194,23 @@ impl Entrant<'_> {
         self.samples.len() < MIN_SAMPLES || (self.samples.len() < MAX_SAMPLES && self.spent < time)
     }
 
+    fn run_once(&mut self, load: Option<&LoadKernel>) -> Result<(Duration, u64)> {
+        load.map(LoadKernel::launch).transpose()?;
+        let result = (self.trial)()?;
+        load.map(LoadKernel::finish).transpose()?;
+        Ok(result)
+    }
+
     fn take_turn(&mut self, time: Duration, load: Option<&LoadKernel>) -> Result<()> {
+        // Otherwise a method would gain from following one that uses the same stream.
+        if self.wants_more(time) && self.samples.last().is_none_or(|&last| last < NEEDS_NO_WARM_UP) {
+            self.run_once(load)?;
+        }
         let until = self.spent + time.max(Duration::from_millis(1)) / 10;
         for _ in 0..SAMPLES_PER_TURN {
             if self.wants_more(time) && self.spent < until {
                 let start = Instant::now();
-                load.map(LoadKernel::launch).transpose()?;
-                let (sample, commands) = (self.trial)()?;
-                load.map(LoadKernel::finish).transpose()?;
+                let (sample, commands) = self.run_once(load)?;
                 self.samples.push(sample);
                 (self.timing.commands, self.spent) = (commands, self.spent + start.elapsed());
             }
