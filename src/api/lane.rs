@@ -8,6 +8,7 @@ use crate::base::lock;
 use crate::exec::Runner;
 use crate::plan::Request;
 use crate::queue::{Device, Event};
+use crate::startup::StartingUp;
 use crate::ze;
 use level_zero_sys::{ze_context_handle_t, ze_event_handle_t};
 use std::ffi::c_void;
@@ -90,6 +91,7 @@ impl Backend {
     }
 
     fn open_lane(&self, device: &Arc<Device>, context: Arc<ze::Context>) -> Result<Lane> {
+        let _starting = StartingUp::now();
         let fleet = &self.0.fleet;
         fleet.parking.sweep_in_passing();
         device.alive()?;

@@ -1,5 +1,6 @@
 //! A backend's devices, and what the probes have found. Each probe runs once, when its answer is first needed.
 
+use super::exit::{StartingUp, await_start_ups_at_exit};
 use super::modules::Modules;
 use super::peers::Peers;
 use super::probe::Probe;
@@ -37,6 +38,7 @@ pub(crate) struct Fleet {
 impl Fleet {
     pub fn new(devices: Vec<Arc<Device>>, settings: Settings, options: Options, findings: Vec<Finding>) -> Self {
         findings.iter().for_each(|finding| log::warn!("{}", finding.text));
+        await_start_ups_at_exit(settings.timeout);
         Self {
             parking: Parking::new(settings.timeout),
             modules: Modules::new(devices.len()),
@@ -65,6 +67,7 @@ impl Fleet {
     /// device anything.
     pub fn health(&self, device: usize) -> Result<()> {
         let check = || {
+            let _starting = StartingUp::now();
             Probe::new(self).check_device(device).inspect_err(|error: &Error| {
                 let step = "look for a hang in dmesg, end other programs that use it, or reset it; ZE_AFFINITY_MASK can leave it out";
                 self.note(true, format!("{} fails a plain copy: {error}; {step}", self.devices[device]));

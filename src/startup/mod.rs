@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod discovery;
+mod exit;
 mod fleet;
 pub mod machine;
 mod modules;
@@ -11,5 +12,6 @@ pub mod tuning;
 
 pub use discovery::open_loader;
 pub(crate) use discovery::{all_gpus, gpus_by_handle};
+pub(crate) use exit::StartingUp;
 pub use fleet::Finding;
 pub(crate) use fleet::Fleet;

@@ -1,6 +1,7 @@
 //! Each device's copy kernel: compiled once for like devices, checked on each, and trusted only then.
 
 use super::Fleet;
+use super::exit::StartingUp;
 use super::probe::Probe;
 use crate::base::error::Result;
 use crate::base::lock;
@@ -37,6 +38,7 @@ impl Fleet {
     }
 
     fn build_and_check(&self, device: &Device) -> std::result::Result<Arc<ze::Module>, String> {
+        let _starting = StartingUp::now();
         let forced = self.settings.strategy;
         if let Some(strategy) = forced.filter(|&strategy| strategy != Strategy::Kernel) {
             return Err(format!("it is not used with CZE_STRATEGY={}", strategy.name()));

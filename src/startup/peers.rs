@@ -1,6 +1,7 @@
 //! Which devices may copy to each other, and why not.
 
 use super::Fleet;
+use super::exit::StartingUp;
 use super::probe::Probe;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
@@ -38,6 +39,7 @@ impl Fleet {
     }
 
     fn examine(&self, a: &Device, b: &Device) -> std::result::Result<(), String> {
+        let _starting = StartingUp::now();
         let plainly = |obstacle: String| {
             log::info!("{a} and {b} are not peers: {obstacle}");
             obstacle

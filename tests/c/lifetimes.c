@@ -3,6 +3,8 @@
 
 #include "check.h"
 
+#include <pthread.h>
+#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -121,6 +123,29 @@ static void around_a_fork(void) {
 	work_then_destroy();
 }
 
+static pthread_t opener;
+
+static void* open_lane(void* const unused) {
+	OK(cze_lane_create(backend, 0, &lane));
+	return unused;
+}
+
+static void check_that_start_up_has_ended(void) {
+	const uint64_t so_far = count("ze*");
+	CHECK(pthread_join(opener, NULL) == 0);
+	CHECK(count("ze*") == so_far);
+}
+
+/// The first lane builds the kernel, and the compiler must not be torn down under it.
+static void exit_during_a_build(void) {
+	OK(cze_backend_create(NULL, &backend));
+	CHECK(pthread_create(&opener, NULL, open_lane, NULL) == 0);
+	while(count("zeModuleCreate") == 0) {
+		sched_yield();
+	}
+	atexit(check_that_start_up_has_ended);
+}
+
 int main(const int argc, char** const argv) {
 	const char* const name = argc == 2 ? argv[1] : "";
 	if(strcmp(name, "every_order") == 0) {
@@ -147,6 +172,8 @@ int main(const int argc, char** const argv) {
 		inject("stall=0");
 		OK(submit());
 		atexit(destroy);
+	} else if(strcmp(name, "exit_during_a_build") == 0) {
+		exit_during_a_build();
 	} else if(strcmp(name, "never_destroyed") == 0) {
 		start();
 	} else {
