@@ -6,6 +6,7 @@ use celerity_ze::ffi::*;
 use celerity_ze::plan::Costs;
 use celerity_ze::{Backend, Box3, Config, Engine, Flags, Lane, Layout, NativeDevice, PeerPolicy, RawCopy, Strategy};
 use std::ffi::CStr;
+use std::mem::replace;
 use std::ptr::{null, null_mut};
 use std::time::Instant;
 
@@ -73,6 +74,7 @@ impl Method for ThroughC {
                 cze_layout { kind: CZE_LAYOUT_LINEARIZED, offset_bytes, ..Default::default() }
             }
         };
+        let mut commands = self.commands()?;
         Ok(Some(Box::new(move || {
             let copy = cze_copy {
                 struct_size: size_of::<cze_copy>(),
@@ -90,7 +92,7 @@ impl Method for ThroughC {
                 flags: if job.load == Load::Busy { CZE_COPY_COMPUTE_BUSY } else { 0 },
             };
             let (mut event, mut complete) = (null_mut(), false);
-            let (before, start) = (self.commands()?, Instant::now());
+            let start = Instant::now();
             // SAFETY: the lane and the event are live, and the job vouches for its memory.
             let time = unsafe {
                 check(cze_lane_copy(self.lane, &copy, &mut event))?;
@@ -99,7 +101,8 @@ impl Method for ThroughC {
                 cze_event_release(event);
                 time
             };
-            Ok((time, self.commands()? - before))
+            let before = replace(&mut commands, self.commands()?);
+            Ok((time, commands - before))
         })))
     }
 }
@@ -174,12 +177,14 @@ impl Method for Configured {
         let copy =
             RawCopy { source: job.source, dest: job.dest, request: job.plan.request(), after: &[], after_native: &[] };
         let flags = if job.load == Load::Busy { Flags::COMPUTE_BUSY } else { Flags::NONE };
+        let mut commands = self.backend.counters().commands;
         Ok(Some(Box::new(move || {
-            let (before, start) = (self.backend.counters().commands, Instant::now());
+            let start = Instant::now();
             // SAFETY: the job vouches for its memory.
             let event = unsafe { self.lane.copy_raw_with(&copy, flags) }?;
             poll(|| Ok(event.is_complete()?))?;
-            Ok((start.elapsed(), self.backend.counters().commands - before))
+            let (time, before) = (start.elapsed(), replace(&mut commands, self.backend.counters().commands));
+            Ok((time, commands - before))
         })))
     }
 }
