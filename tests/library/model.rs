@@ -49,12 +49,20 @@ struct Submitted {
     seen: Option<bool>,
 }
 
+/// Between peers, it is worth a relay.
+fn column() -> Case {
+    let [source_layout, dest_layout] = [3, 2].map(|width| Layout::Strided(Box3::sized([1, 5000, width])));
+    Case { source_layout, dest_layout, boxes: vec![Box3::at([0, 0, 1], [1, 5000, 1])], element_size: 1 }
+}
+
 /// One thread's lanes, memory and requests.
 struct Player<'a> {
     fixture: &'a Fixture,
     random: Rng,
     lanes: Vec<Lane>,
     areas: Vec<Area>,
+    /// The destination of a relay that a loss cuts short. It is out of play, so no later request can hide a late write.
+    witness: Option<Area>,
     requests: Vec<Submitted>,
 }
 
@@ -82,30 +90,42 @@ impl<'a> Player<'a> {
         };
         let areas = (0..2 * DEVICES + 4).map(&mut area).collect();
         let lanes = (0..LANES).map(|lane| fixture.backend.lane(lane % DEVICES).unwrap()).collect();
-        Self { fixture, random, lanes, areas, requests: Vec::new() }
+        Self { fixture, random, lanes, areas, witness: None, requests: Vec::new() }
     }
 
     fn case(&mut self) -> Case {
-        let (strided, packed) =
-            (|extents| Layout::Strided(Box3::sized(extents)), Layout::Linearized(self.random.u64(..99)));
-        let (area, layouts) = match self.random.u8(..8) {
-            0 | 1 => (Box3::sized([1, 1, self.random.u64(..16_000)]), [packed; 2]),
-            2 => (
-                Box3::at([0, 0, 1], [1, 5000, 1]),
-                [strided([1, 5000, 3]), [packed, strided([1, 5000, 2])][self.random.usize(..2)]],
-            ),
-            _ => {
-                return std::iter::repeat_with(|| Case::generate(|| self.random.u32(..)))
-                    .find(|case| case.sizes().iter().all(|&size| size <= BYTES))
-                    .unwrap();
+        let packed = Layout::Linearized(self.random.u64(..99));
+        match self.random.u8(..8) {
+            0 | 1 => {
+                let boxes = vec![Box3::sized([1, 1, self.random.u64(..16_000)])];
+                Case { source_layout: packed, dest_layout: packed, boxes, element_size: 1 }
             }
-        };
-        Case { source_layout: layouts[0], dest_layout: layouts[1], boxes: vec![area], element_size: 1 }
+            2 if self.random.bool() => Case { dest_layout: packed, ..column() },
+            2 => column(),
+            _ => std::iter::repeat_with(|| Case::generate(|| self.random.u32(..)))
+                .find(|case| case.sizes().iter().all(|&size| size <= BYTES))
+                .unwrap(),
+        }
     }
 
-    fn submit(&mut self, fault: Fault) {
+    fn submit_any(&mut self, fault: Fault) {
         let (lane, from, case) = (self.random.usize(..LANES), self.random.usize(..self.areas.len()), self.case());
         let to = (from + self.random.usize(1..self.areas.len())) % self.areas.len();
+        self.submit(lane, [from, to], &case, fault);
+    }
+
+    /// Holds a peer with a relay from `device` pending there, which chance alone seldom does just before a loss.
+    fn strand_a_relay(&mut self, device: usize) {
+        let peer = (device + 1) % DEVICES;
+        if let Some(writer) = self.areas[2 * peer].writer {
+            self.look_at(writer, PATIENCE);
+        }
+        hold(Some(peer));
+        self.submit(device, [2 * device, 2 * peer], &column(), Fault::None);
+        self.witness = Some(self.areas.swap_remove(2 * peer));
+    }
+
+    fn submit(&mut self, lane: usize, [from, to]: [usize; 2], case: &Case, fault: Fault) {
         let earlier = self.areas[from].writer.iter().chain(&self.areas[to].writer).chain(&self.areas[to].readers);
         let after: Vec<_> = earlier.map(|&index| self.requests[index].event.clone()).collect();
         let copy = RawCopy {
@@ -169,7 +189,7 @@ impl<'a> Player<'a> {
                 (Fault::Stall(device), Some(0)) => hold(Some(device)),
                 (Fault::Stall(_), Some(20)) => hold(None),
                 // A busy peer outlives the loss.
-                (Fault::Loss(device), Some(-8)) => hold(Some((device + 1) % DEVICES)),
+                (Fault::Loss(device), Some(-8)) => self.strand_a_relay(device),
                 (Fault::Loss(device), Some(0)) => {
                     inject(&format!("{}={device}", ["lose", "lose-silently", "reset"][self.random.usize(..3)]))
                 }
@@ -177,7 +197,7 @@ impl<'a> Player<'a> {
                 _ => {}
             }
             if self.areas.len() > 2 {
-                self.submit(fault);
+                self.submit_any(fault);
             }
             if !self.requests.is_empty() && self.random.bool() {
                 let (index, timeout) =
@@ -191,7 +211,7 @@ impl<'a> Player<'a> {
     fn settled_bytes(&mut self) -> Vec<(usize, Vec<u8>)> {
         (0..self.requests.len()).for_each(|index| self.look_at(index, Duration::ZERO));
         let is_written = |area: &Area| self.requests.iter().any(|one| one.dest == area.pointer && one.seen.is_none());
-        let areas = self.areas.iter().enumerate().filter(|(_, area)| !is_written(area));
+        let areas = self.witness.iter().chain(&self.areas).enumerate().filter(|(_, area)| !is_written(area));
         // SAFETY: each area has that size, and no request that writes it is pending.
         areas
             .map(|(index, area)| (index, unsafe { std::slice::from_raw_parts(area.pointer.cast(), BYTES) }.to_vec()))
