@@ -5,12 +5,9 @@ use crate::*;
 #[test]
 fn the_benchmark_counts_the_calls_of_each_method() {
     for profile in LIST_KINDS.1 {
-        let (code, report) = json("bench --json --shape shell,64B --time 0", &[(LIST_KINDS.0, profile)]);
+        let (code, report) = json("bench --json --shape shell --direction d2d --time 0", &[(LIST_KINDS.0, profile)]);
         let results = report["results"].as_array().unwrap();
-        assert_eq!(
-            (code, results.len(), report["device"].as_str().unwrap().contains("emulated")),
-            (0, 2 * 8 * 5, true)
-        );
+        assert_eq!((code, results.len(), report["device"].as_str().unwrap().contains("emulated")), (0, 5, true));
         let calls: Vec<_> = results[..4]
             .iter()
             .map(|result| (result["method"].as_str().unwrap(), result["driver_calls"].as_u64().unwrap()))
@@ -25,10 +22,16 @@ fn the_benchmark_counts_the_calls_of_each_method() {
             ]
         );
         assert!(results.iter().all(|result| result["median_us"].as_f64().unwrap() > 0.0));
-        assert_eq!(
-            (&results[0]["bytes"], &results[33]["direction"]),
-            (&((128 * 128 * 128 - 126 * 126 * 126) * 4).into(), &"peer".into())
-        );
+        assert_eq!(results[0]["bytes"], (128 * 128 * 128 - 126 * 126 * 126) * 4);
+    }
+}
+
+#[test]
+fn the_benchmark_verifies_each_method_in_each_direction() {
+    for profile in LIST_KINDS.1 {
+        let (code, text) = cze("bench --json --shape face-y,64B --time 0", &[(LIST_KINDS.0, profile)]);
+        let directions = column(&text, "direction");
+        assert_eq!((code, directions.len(), &*directions[33]), (0, 2 * 8 * 5, r#""peer""#));
     }
 }
 
@@ -82,9 +85,12 @@ fn a_trace_that_the_library_writes_is_replayed_with_its_weights() {
     let lines: Vec<_> =
         trace.lines().filter(|line| line.contains("format") || line.contains(r#""element_size":4"#)).collect();
     let (_, text, _) = replay("t", &lines.join("\n"), "--json --method rows,cze --load idle", &[]);
-    // One run is verified, and three are timed.
-    assert_eq!([column(&text, "occurrences"), column(&text, "runs")], [["4", "4"], ["4096", "4096"]]);
-    assert_eq!(serde_json::from_str::<Value>(&text).unwrap()["summary"][0]["count"], 4);
+    // One run is verified and three are timed. How many warm them up depends on the machine's speed.
+    let sent = lines.len() - 1;
+    assert!((5..=7).contains(&sent), "{sent}");
+    assert_eq!(column(&text, "occurrences"), vec![sent.to_string(); 2]);
+    assert_eq!(column(&text, "runs"), ["4096"; 2]);
+    assert_eq!(serde_json::from_str::<Value>(&text).unwrap()["summary"][0]["count"], sent);
 }
 
 #[test]
