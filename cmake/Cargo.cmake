@@ -11,7 +11,9 @@ set(cargo_output "${CELERITY_ZE_CARGO_DIR}/release")
 set(staged "${PROJECT_BINARY_DIR}/staged")
 set(soname "libcelerity_ze.so.${PROJECT_VERSION_MAJOR}")
 
+set(cargo_build "${CELERITY_ZE_CARGO}" build --release --locked --target-dir "${CELERITY_ZE_CARGO_DIR}")
 set(packages -p celerity-ze)
+set(card_command "")
 set(artifacts "libcelerity_ze.so=${soname}" "libcelerity_ze.a=libcelerity_ze.a")
 if(CELERITY_ZE_BUILD_EMULATOR)
   list(APPEND packages -p ze-emulator)
@@ -22,7 +24,8 @@ if(CELERITY_ZE_BUILD_TOOL)
   list(APPEND artifacts "cze=cze")
 endif()
 if(CELERITY_ZE_BUILD_SIM_CARD)
-  list(APPEND packages -p sim-card)
+  # Built with the others, it would change their dependencies' features, and so have them all compiled again.
+  set(card_command COMMAND ${cargo_build} -p sim-card)
   list(APPEND artifacts "sim-card=sim-card" "libsim_card.so=libsim_card.so")
 endif()
 
@@ -38,7 +41,8 @@ file(MAKE_DIRECTORY "${staged}")
 
 # It always runs: only cargo knows what is out of date.
 add_custom_target(celerity_ze_cargo ALL
-  COMMAND "${CELERITY_ZE_CARGO}" build --release --locked --target-dir "${CELERITY_ZE_CARGO_DIR}" ${packages}
+  COMMAND ${cargo_build} ${packages}
+  ${card_command}
   ${stage_commands}
   BYPRODUCTS ${staged_files}
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"

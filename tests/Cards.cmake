@@ -9,7 +9,7 @@ foreach(card a770 b580 pvc)
   if(DPCPP)
     foreach(mode IN LISTS dpcpp_modes)
       add_card_test(${card} sycl_bridge/${mode} PROJECT sycl COMMAND "${projects}/sycl/sycl_bridge"
-        ENVIRONMENT ${mode_${mode}} ASAN_OPTIONS=detect_leaks=0)
+        ENVIRONMENT ${mode_${mode}} ${sanitizer_under_sycl})
     endforeach()
   endif()
 endforeach()

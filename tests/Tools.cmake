@@ -67,7 +67,12 @@ if(DPCPP)
   set(library_path "${dpcpp_root}/lib:${loader_folder}:$ENV{LD_LIBRARY_PATH}")
   list(APPEND emulator_environment "LD_LIBRARY_PATH=${library_path}" ONEAPI_DEVICE_SELECTOR=level_zero:gpu)
   list(APPEND rust_environment TEST_KERNELS=1 "ZE_EMULATOR_OPENCL=${dpcpp_root}/lib/libOpenCL.so.1")
+  # Each test's process builds the kernel anew, and the CPU runtime's vectoriser is most of that time.
+  list(APPEND emulator_environment CL_CONFIG_USE_VECTORIZER=False)
+  list(APPEND rust_environment CL_CONFIG_USE_VECTORIZER=False)
 endif()
+# The runtimes leak. Their compilers allocate so often that exact stack traces would make a test ten times as slow.
+set(sanitizer_under_sycl ASAN_OPTIONS=detect_leaks=0:fast_unwind_on_malloc=1)
 set(sim_card "${staged}/sim-card")
 if(SIM_CARD_PACKAGES)
   list(APPEND rust_environment "TEST_SIM_CARD=${sim_card}" "SIM_CARD_PACKAGES=${SIM_CARD_PACKAGES}")

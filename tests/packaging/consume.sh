@@ -6,8 +6,9 @@ source "$(dirname "$0")/../scripts/common.sh"
 way=$1 build=$2
 checkout=$(cd "$(dirname "$0")/../.." && pwd)
 installed=$build/tests/prefix
-# The ways that compile the library share its dependencies.
+# The ways that compile the library share its dependencies, and need no optimiser.
 cargo_dir=$build/tests/consumer-cargo
+export CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16
 cd "$scratch"
 mkdir project
 cp "$checkout"/{tests/packaging/CMakeLists.txt,examples_cpp/halo_exchange/halo_exchange.cc} project
@@ -73,7 +74,7 @@ cargo)
   printf '[package]\nname = "user"\nedition = "2024"\n[dependencies]\ncelerity-ze = { git = "file://%s" }\n' "$PWD/origin" >user/Cargo.toml
   echo 'fn main() { print!("{}", celerity_ze::Backend::new(&Default::default()).unwrap().device_count()) }' >user/src/main.rs
   cp "$checkout/Cargo.lock" user
-  [[ $("$CARGO" run --manifest-path user/Cargo.toml --target-dir "$cargo_dir") == 2 ]] || fail "it did not find two devices"
+  [[ $("$CARGO" run --release --manifest-path user/Cargo.toml --target-dir "$cargo_dir") == 2 ]] || fail "it did not find two devices"
   ;;
 *) fail "$way is not a way" ;;
 esac
