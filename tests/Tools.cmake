@@ -71,8 +71,8 @@ if(DPCPP)
   list(APPEND emulator_environment CL_CONFIG_USE_VECTORIZER=False)
   list(APPEND rust_environment CL_CONFIG_USE_VECTORIZER=False)
 endif()
-# The runtimes leak. Their compilers allocate so often that exact stack traces would make a test ten times as slow.
-set(sanitizer_under_sycl ASAN_OPTIONS=detect_leaks=0:fast_unwind_on_malloc=1)
+# The runtimes leak. Their compilers allocate so often that whole stack traces would make a test ten times as slow.
+set(sanitizer_under_sycl ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2)
 set(sim_card "${staged}/sim-card")
 if(SIM_CARD_PACKAGES)
   list(APPEND rust_environment "TEST_SIM_CARD=${sim_card}" "SIM_CARD_PACKAGES=${SIM_CARD_PACKAGES}")

@@ -6,9 +6,8 @@ source "$(dirname "$0")/../scripts/common.sh"
 way=$1 build=$2
 checkout=$(cd "$(dirname "$0")/../.." && pwd)
 installed=$build/tests/prefix
-# The ways that compile the library share its dependencies, and need no optimiser.
+# The ways that compile the library share its dependencies.
 cargo_dir=$build/tests/consumer-cargo
-export CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16
 cd "$scratch"
 mkdir project
 cp "$checkout"/{tests/packaging/CMakeLists.txt,examples_cpp/halo_exchange/halo_exchange.cc} project
@@ -29,6 +28,8 @@ pack() { "$CPACK" --config "$build/CPackConfig.cmake" -G "$1" -B packages; }
 
 # The working tree, and not its last commit, is what is under test.
 make_repository() {
+  # Builds of this copy need no optimiser. That must not reach cpack, which builds the library that the other tests use.
+  export CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16
   mkdir origin
   tar -C "$checkout" --exclude=./{.git,.tools,build,target,fuzz} -c . | tar -C origin -xm
   git -C origin init --quiet
