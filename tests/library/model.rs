@@ -70,14 +70,14 @@ struct Player<'a> {
 unsafe impl Send for Player<'_> {}
 
 impl<'a> Player<'a> {
-    fn new(fixture: &'a Fixture, mut random: Rng) -> Self {
+    fn new(fixture: &'a Fixture, mut random: Rng, all_pinned: bool) -> Self {
         let mut area = |index: usize| {
             let mut bytes = vec![0; BYTES];
             random.fill(&mut bytes);
             let device = (index < 2 * DEVICES).then_some(index / 2);
             let buffer = device
                 .map(|device| fixture.device(device, &bytes))
-                .or_else(|| index.is_multiple_of(2).then(|| fixture.host(&bytes)));
+                .or_else(|| (all_pinned || index.is_multiple_of(2)).then(|| fixture.host(&bytes)));
             let pointer = buffer.as_ref().map_or(bytes.as_mut_ptr().cast(), Buffer::pointer);
             Area {
                 pointer,
@@ -255,7 +255,10 @@ fn episode(seed: u64, fault: Fault) -> u64 {
             .iter_mut()
             .for_each(|costs| (costs.ordinary_run_us, costs.staging_us, costs.staging_gb_per_s) = (1.0, 25.0, 6.0));
     });
-    let mut players: Vec<_> = (0..THREADS).map(|_| Player::new(&fixture, random.fork())).collect();
+    // Intel's driver can crash on ordinary memory beside a second thread (docs/guarantees.md), so there they alternate.
+    let all_pinned = card::is_present() && seed % 2 == 1;
+    let threads = if card::is_present() && !all_pinned { 1 } else { THREADS };
+    let mut players: Vec<_> = (0..threads).map(|_| Player::new(&fixture, random.fork(), all_pinned)).collect();
     let strikes_at = random.u64(10..REQUESTS - 30);
     std::thread::scope(|scope| {
         for (index, player) in players.iter_mut().enumerate() {
@@ -305,16 +308,37 @@ pub fn run(requests: u64, first_seed: u64) {
     println!("model: {done} requests in {} episodes", seed - first_seed);
 }
 
-#[test]
-fn mixed_work_agrees_with_the_model() {
-    let share = requests("TEST_MODEL_REQUESTS", 6000) / 4;
-    for (index, profile) in (0..).zip(PROFILES.1) {
-        let output = try_isolated(&[(PROFILES.0, profile), ("ZE_EMULATOR_DEVICES", "3")], || run(share, index << 32));
-        if let Some(output) = output {
+/// Runs that profile's share of the requests, in processes short enough not to be taken for hung.
+fn run_on_profile(index: usize) {
+    const BATCH: u64 = 10_000;
+    let (profile, share) = (PROFILES.1[index], requests("TEST_MODEL_REQUESTS", 6000).div_ceil(PROFILES.1.len() as u64));
+    for done in (0..share).step_by(BATCH as usize) {
+        let batch = || run(BATCH.min(share - done), ((index as u64) << 32) + done);
+        if let Some(output) = try_isolated(&[(PROFILES.0, profile), ("ZE_EMULATOR_DEVICES", "3")], batch) {
             assert!(!output.contains("ze-emulator:"), "{output}");
             println!("{profile}: {}", output.lines().find(|line| line.contains("model:")).unwrap());
         }
     }
+}
+
+#[test]
+fn mixed_work_agrees_with_the_model_on_an_a770() {
+    run_on_profile(0);
+}
+
+#[test]
+fn mixed_work_agrees_with_the_model_on_a_b580() {
+    run_on_profile(1);
+}
+
+#[test]
+fn mixed_work_agrees_with_the_model_on_a_max() {
+    run_on_profile(2);
+}
+
+#[test]
+fn mixed_work_agrees_with_the_model_on_an_old_driver() {
+    run_on_profile(3);
 }
 
 #[test]

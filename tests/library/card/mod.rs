@@ -188,6 +188,6 @@ fn an_event_of_another_context_is_honoured() {
 #[test]
 fn mixed_work_agrees_with_the_model() {
     isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["3"])], || {
-        model::run(model::requests("TEST_MODEL_CARD_REQUESTS", 300), 1)
+        model::run(model::requests("TEST_MODEL_CARD_REQUESTS", 450), 1)
     });
 }
