@@ -6,6 +6,7 @@ use celerity_ze::*;
 use copy_check::Case;
 use fastrand::Rng;
 use std::ffi::c_void;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use test_support::emulator::{count, inject};
 use test_support::*;
@@ -16,6 +17,7 @@ const THREADS: usize = 2;
 const LANES: usize = 4;
 /// Of one thread, in one episode.
 const REQUESTS: u64 = 150;
+const LONGEST_STALL: Duration = Duration::from_secs(1);
 
 pub fn requests(variable: &str, otherwise: u64) -> u64 {
     std::env::var(variable).map_or(otherwise, |requests| requests.parse().unwrap())
@@ -261,8 +263,17 @@ fn episode(seed: u64, fault: Fault) -> u64 {
     let mut players: Vec<_> = (0..threads).map(|_| Player::new(&fixture, random.fork(), all_pinned)).collect();
     let strikes_at = random.u64(10..REQUESTS - 30);
     std::thread::scope(|scope| {
-        for (index, player) in players.iter_mut().enumerate() {
-            scope.spawn(move || player.play(fault, (index == 0).then_some(strikes_at)));
+        let (playing, finished) = mpsc::channel::<()>();
+        for (index, (player, playing)) in players.iter_mut().zip(std::iter::repeat_n(playing, threads)).enumerate() {
+            scope.spawn(move || {
+                player.play(fault, (index == 0).then_some(strikes_at));
+                drop(playing);
+            });
+        }
+        // The driver may block an append behind a stall, in the very thread that was to end it.
+        while matches!(fault, Fault::Stall(_)) && finished.recv_timeout(LONGEST_STALL) == Err(RecvTimeoutError::Timeout)
+        {
+            hold(None);
         }
     });
     if let Fault::Loss(_) = fault {
@@ -308,7 +319,7 @@ pub fn run(requests: u64, first_seed: u64) {
     println!("model: {done} requests in {} episodes", seed - first_seed);
 }
 
-/// Runs that profile's share of the requests, in processes short enough not to be taken for hung.
+/// Runs that profile's share of the requests, in batches, so that a long run shows its progress.
 fn run_on_profile(index: usize) {
     const BATCH: u64 = 10_000;
     let (profile, share) = (PROFILES.1[index], requests("TEST_MODEL_REQUESTS", 6000).div_ceil(PROFILES.1.len() as u64));

@@ -123,8 +123,9 @@ pub fn random_costs(random: &mut fastrand::Rng, wild: bool) -> Costs {
 #[test]
 fn no_table_gets_a_method_that_is_not_allowed() {
     let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..20_000 {
-        let (costs, blocks) = (random_costs(&mut random, true), random.u64(..4));
+    let tables: Vec<_> = (0..500).map(|_| random_costs(&mut random, true)).collect();
+    for costs in tables.iter().cycle().take(20_000) {
+        let blocks = random.u64(..4);
         let runs = blocks * [1, 9, 99_999][random.usize(..3)];
         let mut situation =
             Situation::new(Shape { blocks, runs, bytes: runs * random.u64(1..9999) }, Link::ALL[random.usize(..7)]);
@@ -133,7 +134,7 @@ fn no_table_gets_a_method_that_is_not_allowed() {
         situation.engines = [[true, true], [true, false], [false, true]][random.usize(..3)];
         situation.forced_strategy = Strategy::ALL.get(random.usize(..8)).copied();
         situation.forced_engine = Engine::ALL.get(random.usize(..4)).copied();
-        let decision = decide(&costs, &situation, None);
+        let decision = decide(costs, &situation, None);
         let has_kernel = situation.kernel && situation.engines[0] && !situation.ordinary;
         let is_allowed = match decision.strategy {
             Strategy::Plain => runs == blocks,

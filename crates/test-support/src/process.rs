@@ -11,7 +11,10 @@ use wait_timeout::ChildExt;
 pub type Environment<'a> = &'a [(&'a str, &'a str)];
 
 /// Only there to turn a hang into a failure.
-const HANG: Duration = Duration::from_secs(120);
+fn hang_limit() -> Duration {
+    Duration::from_secs(std::env::var("TEST_HANG_SECONDS").map_or(120, |seconds| seconds.parse().unwrap()))
+}
+
 const CHILD: &str = "TEST_CHILD";
 const FINISHED: &str = "the child reached the end of its test";
 
@@ -63,7 +66,7 @@ pub fn try_isolated(environment: Environment, body: impl FnOnce()) -> Option<Str
     command.args([&test, "--exact", "--nocapture"]).env(CHILD, call);
     command.stdout(log.try_clone().unwrap()).stderr(log.try_clone().unwrap());
     let mut child = configure(&mut command, environment).spawn().unwrap();
-    let status = child.wait_timeout(HANG).unwrap();
+    let status = child.wait_timeout(hang_limit()).unwrap();
     if status.is_none() {
         child.kill().and_then(|()| child.wait()).unwrap();
     }
