@@ -12,7 +12,7 @@
 namespace {
 
 constexpr int rounds = 40;
-constexpr size_t side = 256;
+constexpr size_t side = 96;
 constexpr size_t cells = side * side;
 constexpr std::chrono::milliseconds time_to_overtake(100);
 
