@@ -237,7 +237,9 @@ class sycl_lane {
 		while(!kernels.empty() && kernels.front().waiter && kernels.front().waiter.is_complete()) {
 			kernels.pop_front();
 		}
-		while(!copies.empty() && (!copies.front().waiter || detail::is_complete(*copies.front().waiter))) {
+		while(!copies.empty()) {
+			const auto& waiter = copies.front().waiter;
+			if(waiter && !detail::is_complete(*waiter)) break;
 			copies.pop_front();
 		}
 	}

@@ -96,10 +96,12 @@ int main(const int argc, char** const argv) try {
 			++devices;
 		}
 	}
-	std::puts(devices == 0 ? "FAILED: SYCL sees no Level Zero GPU."
-	          : wrong > 0  ? "FAILED: the order broke."
-	                       : "PASSED");
-	return devices > 0 && wrong == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+	if(devices == 0) {
+		std::puts("FAILED: SYCL sees no Level Zero GPU.");
+		return EXIT_FAILURE;
+	}
+	std::puts(wrong == 0 ? "PASSED" : "FAILED: the order broke.");
+	return wrong == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 } catch(const std::exception& error) {
 	std::printf("FAILED: %s\n", error.what());
 	return EXIT_FAILURE;
