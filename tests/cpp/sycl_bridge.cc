@@ -184,6 +184,10 @@ int main(const int argc, char** const argv) try {
 	int wrong = run_rounds(backend, queue, used);
 	wrong += run_rounds(backend, sycl::queue(sycl::context(gpus[1]), gpus[1], sycl::property::queue::in_order{}), used);
 	wrong += overtakes_a_late_copy(gpus, used) ? 1 : 0;
-	printf("%d of %d rounds were out of order\n", wrong, 2 * rounds + 1);
+	// With a half missing, the order breaks only by chance.
+	for(int attempt = 0; attempt < 50 && wrong == 0 && !variant.empty(); ++attempt) {
+		wrong += run_rounds(backend, queue, used);
+	}
+	printf("%d rounds were out of order\n", wrong);
 	CHECK(variant.empty() ? wrong == 0 : wrong > 0);
 } catch(const std::exception& error) { check_that(false, error.what(), __FILE__, __LINE__); }
