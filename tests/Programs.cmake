@@ -22,13 +22,13 @@ function(add_rust_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${rust_environment}" RUN_SERIAL ON TIMEOUT 1500)
 endfunction()
 
-# A page fault on the card fails the test.
+# A fault or a dropped access on the card fails the test.
 function(add_card_test card name)
   cmake_parse_arguments(PARSE_ARGV 2 test "" PROJECT "COMMAND;ENVIRONMENT")
   add_test(NAME card/${card}/${name} COMMAND "${sim_card}" ${card} ${test_COMMAND})
   set(environment "SIM_CARD_PACKAGES=${SIM_CARD_PACKAGES}" "LD_LIBRARY_PATH=${library_path}" ONEAPI_DEVICE_SELECTOR=level_zero:gpu)
   set_tests_properties(card/${card}/${name} PROPERTIES ENVIRONMENT "${environment};${test_ENVIRONMENT}"
-    FAIL_REGULAR_EXPRESSION "sim-card: FAULT" FIXTURES_REQUIRED "${test_PROJECT}" LABELS card TIMEOUT 600)
+    FAIL_REGULAR_EXPRESSION "sim-card: (FAULT|DROPPED)" FIXTURES_REQUIRED "${test_PROJECT}" LABELS card TIMEOUT 600)
 endfunction()
 
 # Any report from the emulator fails the test.

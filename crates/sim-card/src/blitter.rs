@@ -1,8 +1,8 @@
 //! The copy engines' commands.
 
-use crate::memory::AddressSpace;
+use crate::command::Command;
+use crate::memory::{AddressSpace, Cache};
 use crate::stop::{Outcome, Stop, unknown};
-use crate::streamer::Command;
 
 const XY_BLOCK_COPY: u32 = 0x41;
 const XY_FAST_COLOR: u32 = 0x44;
@@ -45,17 +45,24 @@ impl Blit {
             return unknown("a blit of this colour depth");
         };
         let corner = |index| (u64::from(command.field(index, 0, 16)), u64::from(command.field(index, 16, 16)));
+        let (columns, height) = (corner(3).0.wrapping_sub(corner(2).0), corner(3).1.wrapping_sub(corner(2).1));
+        if columns.max(height) > MOST_PIXELS {
+            return Err(Stop::Fault(format!("a blit of {columns} x {height} pixels is past the limit")));
+        }
+        // A pixel of 12 bytes is three of 4.
+        let alignment = 1 << pixel.trailing_zeros();
         let rows = |pitch_word, corner_word, address_word| {
             if command.field(pitch_word, 30, 2) != 0 {
                 return unknown("a tiled blit");
             }
             let (pitch, (x, y)) = (u64::from(command.field(pitch_word, 0, 18)) + 1, corner(corner_word));
-            Ok(Rows { address: command.wide(address_word) + y * pitch + x * pixel, pitch })
+            let address = command.wide(address_word) + y * pitch + x * pixel;
+            if !address.is_multiple_of(alignment) || (height > 1 && !pitch.is_multiple_of(alignment)) {
+                let place = format!("{address:#x}, with a pitch of {pitch},");
+                return Err(Stop::Fault(format!("a blit at {place} is not aligned to its pixels of {pixel} bytes")));
+            }
+            Ok(Rows { address, pitch })
         };
-        let (columns, height) = (corner(3).0.wrapping_sub(corner(2).0), corner(3).1.wrapping_sub(corner(2).1));
-        if columns.max(height) > MOST_PIXELS {
-            return Err(Stop::Fault(format!("a blit of {columns} x {height} pixels is past the limit")));
-        }
         let from = if opcode == XY_BLOCK_COPY {
             Source::Rows(rows(8, 7, 9)?)
         } else {
@@ -77,16 +84,24 @@ impl Blit {
         Self { width: count(1, 24), height: if is_matrix { count(2, 18) } else { 1 }, to, from }
     }
 
-    pub fn run(&self, space: &AddressSpace) -> Outcome {
-        let row = |rows: Rows, y| rows.address + y * rows.pitch;
+    pub fn bytes(&self) -> u64 {
+        self.width * self.height
+    }
+
+    pub fn run(&self, space: &AddressSpace, cache: &mut Cache) -> Outcome {
         let width = self.width as usize;
-        match &self.from {
-            Source::Rows(from) => (0..self.height).try_for_each(|y| space.copy(row(self.to, y), row(*from, y), width)),
-            Source::Pattern(pattern) => {
-                let bytes = pattern.repeat(width / pattern.len());
-                (0..self.height).try_for_each(|y| space.write(row(self.to, y), &bytes))
+        for y in 0..self.height {
+            let row = |rows: Rows| rows.address + y * rows.pitch;
+            match &self.from {
+                Source::Rows(from) => {
+                    cache.check_blit_read(space, row(*from), width)?;
+                    space.copy(row(self.to), row(*from), width)?;
+                }
+                Source::Pattern(pattern) => space.write(row(self.to), &pattern.repeat(width / pattern.len()))?,
             }
+            cache.note_blit_write(space, row(self.to), width)?;
         }
+        Ok(())
     }
 }
 
@@ -99,7 +114,7 @@ mod tests {
         let space = AddressSpace::for_test();
         space.write(0x1000, b"abcdefghijklmnop")?;
         space.write(0x2000, &[b'.'; 12])?;
-        Blit::decode(&Command { words: words.to_vec() })?.run(&space)?;
+        Blit::decode(&Command { words: words.to_vec() })?.run(&space, &mut crate::memory::Caches::new(1).of(0))?;
         let mut result = vec![0; 12];
         space.read(0x2000, &mut result)?;
         Ok(String::from_utf8(result).unwrap())
@@ -126,6 +141,15 @@ mod tests {
             blit(&[XY_FAST_COLOR << 22 | 1 << 19, 5, 0, 2 << 16 | 2, 0x2000, 0, 0, colour]).unwrap(),
             "xyxy..xyxy.."
         );
+    }
+
+    #[test]
+    fn a_blit_off_its_pixel_boundary_is_a_fault() {
+        let of_words = |to, pitch: u32| [XY_BLOCK_COPY << 22 | 2 << 19, pitch - 1, 0, 2 << 16 | 1, to, 0, 0, 0, 3, 0x1000, 0];
+        assert_eq!(blit(&of_words(0x2000, 8)).unwrap(), "abcd....efgh");
+        for (to, pitch) in [(0x2002, 4), (0x2000, 6)] {
+            assert!(matches!(blit(&of_words(to, pitch)), Err(Stop::Fault(_))), "{to:#x}, {pitch}");
+        }
     }
 
     #[test]

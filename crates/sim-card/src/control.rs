@@ -1,9 +1,9 @@
 //! What tests can do to the machine, and ask of it, in words.
 
+use crate::counts::Counts;
 use crate::machine::Machine;
 use crate::model::Engine;
 use crate::settings::{Peers, one_of};
-use crate::streamer::Counts;
 
 type Counter = fn(&Counts) -> u64;
 

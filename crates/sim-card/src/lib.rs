@@ -6,7 +6,9 @@
 #![cfg_attr(test, allow(dead_code))]
 
 mod blitter;
+mod command;
 mod control;
+mod counts;
 mod eu;
 mod kernel;
 mod machine;

@@ -1,11 +1,13 @@
 //! The cards, their contexts, and the thread that runs their engines.
 
+use crate::command::Command;
+use crate::counts::Counts;
 use crate::eu::ExecutionUnits;
-use crate::memory::{AddressSpace, Object, Placement, Pool};
-use crate::model::Engine;
+use crate::memory::{AddressSpace, Caches, Object, Placement, Pool};
+use crate::model::{Engine, Family};
 use crate::settings::{Peers, Settings};
 use crate::stop::{Outcome, Stop, end_run_for_unknown};
-use crate::streamer::{Command, Counts, Hardware, Progress, Streamer};
+use crate::streamer::{Hardware, Progress, Streamer};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -80,6 +82,7 @@ pub struct Machine {
     pub counts: BTreeMap<(usize, Engine), Counts>,
     pub held: BTreeSet<(usize, Engine)>,
     pub units: ExecutionUnits,
+    caches: Caches,
     last_id: u32,
     command: Command,
 }
@@ -94,6 +97,8 @@ impl Machine {
             counts: (0..settings.cards).flat_map(engines).map(|engine| (engine, Counts::default())).collect(),
             held: BTreeSet::new(),
             units: ExecutionUnits::new(settings.model),
+            // The later cards keep their L3 coherent with copy engines and peers.
+            caches: Caches::new(if settings.model.family == Family::Alchemist { settings.cards } else { 0 }),
             last_id: 0,
             command: Command::default(),
             settings,
@@ -128,6 +133,7 @@ impl Machine {
 
     /// As after a hang: every context of the card that has run something is banned.
     pub fn reset(&mut self, card: usize) {
+        self.caches.of(card).flush();
         self.contexts.values_mut().filter(|context| context.card == card && context.used).for_each(Context::ban);
     }
 
@@ -144,7 +150,8 @@ impl Machine {
                 continue;
             };
             let counts = self.counts.entry(engine).or_default();
-            let mut hardware = Hardware { space, units: &mut self.units, counts, skip_work: self.settings.skip_work };
+            let (cache, units) = (self.caches.of(context.card), &mut self.units);
+            let mut hardware = Hardware { space, cache, units, counts, skip_work: self.settings.skip_work };
             match context.run_slice(&mut self.command, &mut hardware) {
                 Ok(advanced) => moved |= advanced,
                 Err(Stop::Unknown(what)) => end_run_for_unknown(&what),

@@ -31,7 +31,7 @@ pub struct Settings {
     pub peers: Peers,
     pub kernel_driver: KernelDriver,
     pub print_counts: bool,
-    /// Launches and blits are counted and signalled, but move nothing. That leaves the processor to the host's side.
+    /// Large launches and blits are counted and signalled, but move nothing.
     pub skip_work: bool,
 }
 

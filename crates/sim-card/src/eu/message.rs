@@ -5,9 +5,9 @@ use super::arithmetic::{as_float, float_bits};
 use super::instruction::{Location, MOST_LANES, Message, Port, Type};
 use super::registers::{lanes_of, narrow};
 use super::thread::Thread;
+use crate::command::bits;
 use crate::model::Family;
 use crate::stop::{Outcome, Stop, unknown};
-use crate::streamer::bits;
 
 const LOAD: u32 = 0;
 const LOAD_CHANNELS: u32 = 2;
@@ -25,6 +25,9 @@ const BINDING_TABLE: u32 = 3;
 const SCRATCH_SURFACE: u32 = 6;
 const NULL_SURFACE: u32 = 7;
 
+/// Local memory has addresses of 24 bits. The compiler sets a higher bit, so that no local pointer is null.
+const LOCAL_ADDRESS_MASK: u64 = (1 << 24) - 1;
+
 /// The part of memory that a message addresses.
 struct Surface {
     is_local: bool,
@@ -35,6 +38,7 @@ struct Surface {
 impl Surface {
     /// Moves one element, unless it lies past the end: a card drops such a store, and gives zero for such a load.
     fn access(&self, around: &mut Surroundings, offset: u64, bytes: &mut [u8], is_store: bool) -> Outcome {
+        let offset = if self.is_local { offset & LOCAL_ADDRESS_MASK } else { offset };
         if offset.saturating_add(bytes.len() as u64) > self.size {
             log::debug!("{offset:#x} is past a surface of {:#x} bytes at {:#x}", self.size, self.base);
             around.counts.dropped += 1;
@@ -47,8 +51,14 @@ impl Surface {
         match (self.is_local, is_store) {
             (true, true) => around.local_memory[offset as usize..][..bytes.len()].copy_from_slice(bytes),
             (true, false) => bytes.copy_from_slice(&around.local_memory[offset as usize..][..bytes.len()]),
-            (false, true) => around.space.write(address, bytes)?,
-            (false, false) => around.space.read(address, bytes)?,
+            (false, true) => {
+                around.space.write(address, bytes)?;
+                around.cache.note_kernel_write(around.space, address, bytes.len())?;
+            }
+            (false, false) => {
+                around.cache.check_kernel_read(around.space, address, bytes.len())?;
+                around.space.read(address, bytes)?;
+            }
         }
         Ok(())
     }

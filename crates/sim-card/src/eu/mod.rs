@@ -10,10 +10,10 @@ mod registers;
 mod syntax;
 mod thread;
 
-use crate::memory::AddressSpace;
+use crate::counts::Counts;
+use crate::memory::{AddressSpace, Cache};
 use crate::model::{Family, Model};
 use crate::stop::{Outcome, Stop, unknown};
-use crate::streamer::Counts;
 use disassembler::Disassembler;
 use instruction::Instruction;
 use registers::STATE;
@@ -51,12 +51,31 @@ pub struct Launch {
     pub inline_data: Option<[u32; 8]>,
 }
 
+impl Launch {
+    pub fn group_count(&self) -> u64 {
+        self.groups.iter().map(|&count| u64::from(count)).product()
+    }
+
+    pub fn items(&self) -> u64 {
+        self.group_count().saturating_mul(self.group_size.iter().map(|&size| u64::from(size)).product())
+    }
+}
+
+/// What a launch can reach.
+pub struct Reach<'a> {
+    pub bases: &'a Bases,
+    pub space: &'a AddressSpace,
+    pub cache: Cache<'a>,
+    pub counts: &'a mut Counts,
+}
+
 /// What the threads of a work-group can reach.
 pub struct Surroundings<'a> {
     model: &'a Model,
     bases: &'a Bases,
     binding_table: u32,
     space: &'a AddressSpace,
+    cache: Cache<'a>,
     local_memory: &'a mut [u8],
     counts: &'a mut Counts,
 }
@@ -86,14 +105,9 @@ impl ExecutionUnits {
         Ok(())
     }
 
-    pub fn run_group(
-        &mut self,
-        launch: &Launch,
-        group: u64,
-        bases: &Bases,
-        space: &AddressSpace,
-        counts: &mut Counts,
-    ) -> Outcome {
+    /// Stops early once the engine has counted `instruction_limit` instructions.
+    pub fn run_group(&mut self, launch: &Launch, group: u64, instruction_limit: u64, reach: Reach) -> Outcome {
+        let Reach { bases, space, cache, counts } = reach;
         let Self { model, disassembler, decoded, threads, local_memory } = self;
         let count = launch.threads as usize;
         threads.resize_with(threads.len().max(count), Thread::new);
@@ -103,12 +117,15 @@ impl ExecutionUnits {
         }
         let code = bases.code + u64::from(launch.kernel);
         let around =
-            &mut Surroundings { model, bases, binding_table: launch.binding_table, space, local_memory, counts };
+            &mut Surroundings { model, bases, binding_table: launch.binding_table, space, cache, local_memory, counts };
         // Each round takes every thread to the next barrier.
         while !running.is_empty() {
             let mut at_barrier = Vec::new();
             for thread in running {
                 let pause = loop {
+                    if around.counts.instructions >= instruction_limit {
+                        return Ok(());
+                    }
                     let address = code + thread.next_position();
                     let low = space.load64(address)?;
                     let high = if low & COMPACTED == 0 { space.load64(address + 8)? } else { 0 };

@@ -27,8 +27,9 @@ impl Bench {
     fn run(&mut self, program: &[&str]) -> Outcome {
         self.thread.start(self.thread.index, 0xff);
         let (space, bases, counts) = (&self.space, &self.bases, &mut self.counts);
-        let around =
-            &mut Surroundings { model: &A770, bases, binding_table: 0, space, local_memory: &mut [0; 64], counts };
+        let mut caches = crate::memory::Caches::new(1);
+        let (cache, local_memory) = (caches.of(0), &mut [0; 64]);
+        let around = &mut Surroundings { model: &A770, bases, binding_table: 0, space, cache, local_memory, counts };
         while let Some(text) = program.get(self.thread.next_position() as usize / 16) {
             if self.thread.step(&syntax::parse(text, 16, 32).expect(text), around)? == Some(Pause::End) {
                 break;
@@ -115,6 +116,19 @@ fn each_thread_has_scratch_memory_of_its_own_with_an_end() {
     bench.run(&["shl (8|M0) r4.0<1>:d r1.0<1;1,0>:d 2:w", "send.ugm (8|M0) null r4 r1:1 a0.2 0x42000504"]).unwrap();
     assert_eq!([0x802c, 0x803c, 0x8040].map(|at| bench.space.load32(at).unwrap()), [0, 3, 0]);
     assert_eq!(bench.counts.dropped, 4);
+}
+
+#[test]
+fn local_memory_ignores_the_bit_that_keeps_its_pointers_from_being_null() {
+    let mut bench = Bench::new();
+    let program = [
+        "shl (8|M0) r4.0<1>:d r1.0<1;1,0>:d 2:w",
+        "or (8|M0) r5.0<1>:d r4.0<1;1,0>:d 0x10000000:d",
+        "send.slm (8|M0) null r5 r1:1 0x0 0x02000504",
+        "send.slm (8|M0) r2 r4 null:0 0x0 0x02100500",
+    ];
+    bench.run(&program).unwrap();
+    assert_eq!((bench.register(2), bench.counts.dropped), ([0, 1, 2, 3, 4, 5, 6, 7], 0));
 }
 
 #[test]

@@ -84,6 +84,11 @@ impl Object {
         self.backing.as_ref().map(|(_, offset)| *offset)
     }
 
+    /// A number for its first byte. The other bytes count on from there, and no other object's have the same.
+    pub fn physical_address(&self) -> u64 {
+        self.file_offset().unwrap_or(POOL_BYTES + self.host as u64)
+    }
+
     /// A stand-in for a dma-buf, whose size the driver finds by seeking.
     pub fn export(&self) -> io::Result<File> {
         memory_file(c"sim-card-export", self.size)

@@ -12,6 +12,7 @@ struct Range {
     start: u64,
     size: u64,
     host: usize,
+    physical: u64,
 }
 
 pub struct AddressSpace {
@@ -33,7 +34,8 @@ impl AddressSpace {
     pub fn map(&mut self, address: u64, object: &Arc<Object>, offset: u64, size: u64) {
         assert!(offset + size <= object.size);
         self.unmap(address, size);
-        let range = Range { start: address & self.address_mask, size, host: object.host + offset as usize };
+        let (host, physical) = (object.host + offset as usize, object.physical_address() + offset);
+        let range = Range { start: address & self.address_mask, size, host, physical };
         self.mappings.insert(range.start, (range, object.clone()));
     }
 
@@ -48,7 +50,8 @@ impl AddressSpace {
             self.mappings.remove(&range.start);
             if range.start + range.size > end {
                 let cut = end - range.start;
-                let rest = Range { start: end, size: range.size - cut, host: range.host + cut as usize };
+                let (host, physical) = (range.host + cut as usize, range.physical + cut);
+                let rest = Range { start: end, size: range.size - cut, host, physical };
                 self.mappings.insert(end, (rest, object.clone()));
             }
             if range.start < start {
@@ -61,8 +64,8 @@ impl AddressSpace {
         self.mappings.get(&(address & self.address_mask)).is_some_and(|(_, mapped)| Arc::ptr_eq(mapped, object))
     }
 
-    /// The host's pointer for an address, and how many bytes follow it in the same mapping.
-    fn translate(&self, address: u64) -> Outcome<(*mut u8, usize)> {
+    /// The mapping that holds an address, and the offset in it.
+    fn find(&self, address: u64) -> Outcome<(Range, u64)> {
         let address = address & self.address_mask;
         let holds = |range: &Range| address.wrapping_sub(range.start) < range.size;
         let range = match self.recent.iter().map(Cell::get).find(holds) {
@@ -74,7 +77,17 @@ impl AddressSpace {
                 range
             }
         };
-        let offset = address - range.start;
+        Ok((range, address - range.start))
+    }
+
+    /// See [`Object::physical_address`].
+    pub(super) fn physical_address(&self, address: u64) -> Outcome<u64> {
+        self.find(address).map(|(range, offset)| range.physical + offset)
+    }
+
+    /// The host's pointer for an address, and how many bytes follow it in the same mapping.
+    fn translate(&self, address: u64) -> Outcome<(*mut u8, usize)> {
+        let (range, offset) = self.find(address)?;
         Ok(((range.host + offset as usize) as *mut u8, (range.size - offset) as usize))
     }
 

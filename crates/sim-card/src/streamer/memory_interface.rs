@@ -1,8 +1,8 @@
 //! The `MI_*` commands: control flow, semaphores, and moves between registers and memory.
 
-use super::command::MEMORY_INTERFACE;
 use super::registers::{GENERAL_PURPOSE, PREDICATE_RESULT};
-use super::{Command, Hardware, Progress, Streamer, write_after_flush};
+use super::{Hardware, Progress, Streamer, write_after_flush};
+use crate::command::{Command, MEMORY_INTERFACE};
 use crate::memory::AddressSpace;
 use crate::stop::{Outcome, unknown};
 

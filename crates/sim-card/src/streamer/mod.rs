@@ -1,35 +1,29 @@
 //! The command streamer: it walks a context's batch, one command at a time.
 
-mod command;
 mod memory_interface;
 mod pipeline;
 mod registers;
 
-pub use command::{Command, bits};
 pub use registers::{TICKS_PER_SECOND, nanoseconds, ticks};
 
 use crate::blitter::Blit;
+use crate::command::{self, Command};
+use crate::counts::Counts;
 use crate::eu::{Bases, ExecutionUnits};
-use crate::memory::AddressSpace;
+use crate::memory::{AddressSpace, Cache};
 use crate::stop::{Outcome, unknown};
 use registers::Registers;
 
-/// What one engine has done.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counts {
-    pub launches: u64,
-    pub blits: u64,
-    /// Semaphores passed, those of the driver's own ring too.
-    pub waits: u64,
-    pub instructions: u64,
-    /// Accesses of kernels past the end of a surface, which a card drops.
-    pub dropped: u64,
-    pub faults: u64,
-}
+/// Work this small is done even under `SIM_CARD_SKIP_WORK`. A program's start-up probes then pass, and it goes on to
+/// send the commands that it would send to a real card.
+const SMALL_BLIT_BYTES: u64 = 1 << 20;
+const SMALL_LAUNCH_ITEMS: u64 = 1 << 18;
+const SMALL_LAUNCH_INSTRUCTIONS: u64 = 1 << 21;
 
 /// What a step works with.
 pub struct Hardware<'a> {
     pub space: &'a AddressSpace,
+    pub cache: Cache<'a>,
     pub units: &'a mut ExecutionUnits,
     pub counts: &'a mut Counts,
     pub skip_work: bool,
@@ -90,8 +84,8 @@ fn blit(command: &Command, hardware: &mut Hardware) -> Outcome<Progress> {
     let blit = Blit::decode(command)?;
     log::debug!("{blit:x?}");
     hardware.counts.blits += 1;
-    if !hardware.skip_work {
-        blit.run(hardware.space)?;
+    if !hardware.skip_work || blit.bytes() <= SMALL_BLIT_BYTES {
+        blit.run(hardware.space, &mut hardware.cache)?;
     }
     Ok(Progress::Advanced)
 }
@@ -134,7 +128,9 @@ mod tests {
 
         fn run(&mut self) -> Outcome<Progress> {
             let units = &mut ExecutionUnits::new(&crate::model::A770);
-            let mut hardware = Hardware { space: &self.space, units, counts: &mut self.counts, skip_work: true };
+            let mut caches = crate::memory::Caches::new(1);
+            let (space, cache) = (&self.space, caches.of(0));
+            let mut hardware = Hardware { space, cache, units, counts: &mut self.counts, skip_work: true };
             loop {
                 match self.streamer.step(&mut Command::default(), &mut hardware)? {
                     Progress::Advanced | Progress::Busy => {}

@@ -1,7 +1,8 @@
 //! The compute pipeline's commands: its state, its flushes, and kernel launches.
 
-use super::{Command, Hardware, Progress, Streamer, ticks, write_after_flush};
-use crate::eu::Launch;
+use super::{Hardware, Progress, SMALL_LAUNCH_INSTRUCTIONS, SMALL_LAUNCH_ITEMS, Streamer, ticks, write_after_flush};
+use crate::command::Command;
+use crate::eu::{Launch, Reach};
 use crate::model::Family;
 use crate::stop::{Outcome, unknown};
 
@@ -17,6 +18,9 @@ const COMPUTE_WALKER: u32 = 0x7208;
 const BINDING_TABLE_POOL_ALLOC: u32 = 0x7919;
 const PIPE_CONTROL: u32 = 0x7a00;
 
+/// The bit of a `PIPE_CONTROL` that writes the L3 cache back to memory.
+const DATA_CACHE_FLUSH: u32 = 5;
+
 /// A walker ends with these three, whatever its length on this card.
 const DESCRIPTOR_FROM_END: usize = 21;
 const POST_SYNC_FROM_END: usize = 13;
@@ -25,6 +29,10 @@ const INLINE_DATA_FROM_END: usize = 8;
 pub struct RunningLaunch {
     next_group: u64,
     began: u64,
+    /// The engine's count of dropped accesses at the start.
+    dropped_before: u64,
+    /// The engine's count of instructions at which the rest is skipped.
+    instruction_limit: u64,
 }
 
 fn decode_launch(command: &Command) -> Launch {
@@ -71,6 +79,9 @@ impl Streamer {
             BINDING_TABLE_POOL_ALLOC => self.bases.binding_tables = Some(page(1)).filter(|&base| base != 0),
             CFE_STATE => self.bases.scratch_surface = command.word(1) & !0x3ff,
             PIPE_CONTROL => {
+                if command.flag(1, DATA_CACHE_FLUSH) {
+                    hardware.cache.flush();
+                }
                 write_after_flush(hardware.space, command.field(1, 14, 2), command.address(2), command.wide(4))?;
             }
             opcode if opcode & !3 == COMPUTE_WALKER && command.words.len() > 32 => return self.walk(command, hardware),
@@ -85,13 +96,34 @@ impl Streamer {
             return unknown("a launch whose size is in registers");
         }
         let launch = decode_launch(command);
-        let running = self.launch.get_or_insert_with(|| RunningLaunch { next_group: 0, began: ticks() });
-        if !hardware.skip_work && running.next_group < launch.groups.iter().map(|&count| u64::from(count)).product() {
-            hardware.units.run_group(&launch, running.next_group, &self.bases, hardware.space, hardware.counts)?;
+        let Hardware { space, cache, units, counts, skip_work } = hardware;
+        let running = self.launch.get_or_insert_with(|| {
+            let allowance = match skip_work {
+                false => u64::MAX,
+                true if launch.items() <= SMALL_LAUNCH_ITEMS => SMALL_LAUNCH_INSTRUCTIONS,
+                true => 0,
+            };
+            let instruction_limit = counts.instructions.saturating_add(allowance);
+            RunningLaunch { next_group: 0, began: ticks(), dropped_before: counts.dropped, instruction_limit }
+        });
+        if running.next_group < launch.group_count() && counts.instructions < running.instruction_limit {
+            let reach = Reach { bases: &self.bases, space, cache: cache.reborrow(), counts };
+            match units.run_group(&launch, running.next_group, running.instruction_limit, reach) {
+                // The work that would have made its input was skipped.
+                Err(_) if *skip_work => running.instruction_limit = 0,
+                outcome => outcome?,
+            }
             running.next_group += 1;
             return Ok(Progress::Busy);
         }
         log::debug!("{launch:?}");
+        let dropped = counts.dropped - running.dropped_before;
+        if dropped > 0 && !*skip_work {
+            eprintln!(
+                "sim-card: DROPPED {dropped} accesses of a kernel past the end of a buffer, so its result may be wrong; \
+                 SIM_CARD_LOG=debug lists them"
+            );
+        }
         let times = [running.began, running.began, ticks(), ticks()];
         self.launch = None;
         hardware.counts.launches += 1;

@@ -1,6 +1,6 @@
 //! An engine's registers, and the arithmetic unit that works on them.
 
-use super::command::bits;
+use crate::command::bits;
 use crate::memory::AddressSpace;
 use crate::stop::{Outcome, unknown};
 
