@@ -8,7 +8,7 @@
 //! | `TEST_ZE_LOADER` | Intel's loader, to go through with its validation layer. Otherwise the emulator stands in |
 //! | `TEST_KERNELS` | Intel's OpenCL CPU runtime is there, so the copy kernel must work. Otherwise it is left out |
 //! | `TEST_SIM_CARD` | The simulated card's launcher. `TEST_CARD` may name one card in place of all three |
-//! | `TEST_HANG_SECONDS` | After how long a test counts as hung, if not after 120 |
+//! | `TEST_HANG_SECONDS` | How long a child may run or sleep without printing, if not 120. Waiting for a core does not count |
 //!
 //! A test that needs one of them says so with `#[test_with::env(...)]`, and is skipped if it is unset.
 
@@ -19,6 +19,7 @@ pub mod layers;
 pub mod logs;
 mod machine;
 mod process;
+mod watchdog;
 
 pub use fixture::*;
 pub use machine::{FakeMachine, give_up_root_powers};

@@ -1,19 +1,12 @@
 //! Runs the current test again, in a child process.
 
-use crate::{card, emulator};
+use crate::{card, emulator, watchdog};
 use std::cell::Cell;
 use std::io::{Read, Seek};
 use std::process::Command;
-use std::time::Duration;
-use wait_timeout::ChildExt;
 
 /// Variables for the child.
 pub type Environment<'a> = &'a [(&'a str, &'a str)];
-
-/// Only there to turn a hang into a failure.
-fn hang_limit() -> Duration {
-    Duration::from_secs(std::env::var("TEST_HANG_SECONDS").map_or(120, |seconds| seconds.parse().unwrap()))
-}
 
 const CHILD: &str = "TEST_CHILD";
 const FINISHED: &str = "the child reached the end of its test";
@@ -28,6 +21,7 @@ pub fn configure<'a>(command: &'a mut Command, environment: Environment) -> &'a 
     for (name, _) in std::env::vars_os() {
         if ["CZE_", "ZE_", "ZEL_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix))
             && name != "ZE_EMULATOR_OPENCL"
+            && name != "ZE_EMULATOR_CACHE"
         {
             command.env_remove(name);
         }
@@ -66,22 +60,19 @@ pub fn try_isolated(environment: Environment, body: impl FnOnce()) -> Option<Str
     command.args([&test, "--exact", "--nocapture"]).env(CHILD, call);
     command.stdout(log.try_clone().unwrap()).stderr(log.try_clone().unwrap());
     let mut child = configure(&mut command, environment).spawn().unwrap();
-    let status = child.wait_timeout(hang_limit()).unwrap();
-    if status.is_none() {
-        child.kill().and_then(|()| child.wait()).unwrap();
-    }
+    let status = watchdog::wait(&mut child, &log, watchdog::limit());
     let mut output = String::new();
     log.rewind().and_then(|()| log.read_to_string(&mut output)).unwrap();
-    let ended_well = status.is_some_and(|status| status.success()) && output.contains(FINISHED);
+    let ended_well = status.as_ref().is_ok_and(|status| status.success()) && output.contains(FINISHED);
     assert!(ended_well, "with {environment:?}, the child ended with {status:?}:\n{output}");
     Some(output)
 }
 
-/// Runs `body` in a child. Any report of misuse, a leak or a page fault fails the test.
+/// Runs `body` in a child. Any report of misuse, a leak, a fault or a dropped access fails the test.
 pub fn isolated(environment: Environment, body: impl FnOnce()) {
     if let Some(output) = try_isolated(environment, body) {
         assert!(
-            ["ze-emulator: MISUSE", "ze-emulator: LEAK", "sim-card: FAULT"]
+            ["ze-emulator: MISUSE", "ze-emulator: LEAK", "sim-card: FAULT", "sim-card: DROPPED"]
                 .iter()
                 .all(|report| !output.contains(report)),
             "with {environment:?}:\n{output}"

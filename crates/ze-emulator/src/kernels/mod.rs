@@ -1,5 +1,6 @@
 //! SPIR-V kernels, which run on Intel's OpenCL CPU runtime.
 
+mod cache;
 mod opencl;
 mod spirv;
 
@@ -11,7 +12,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 /// One SPIR-V module, with the ids and values of its specialization constants.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Source {
     spirv: Vec<u8>,
     constants: Vec<(u32, Vec<u8>)>,

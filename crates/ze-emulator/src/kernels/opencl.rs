@@ -1,5 +1,6 @@
 //! The little of OpenCL that running SPIR-V on the CPU takes, opened at run time.
 
+use super::cache::Entry;
 use super::{Argument, Source};
 use crate::functions::functions;
 use crate::{lock, variable};
@@ -13,6 +14,9 @@ use std::sync::{Mutex, OnceLock};
 type Handle = usize;
 
 const CL_DEVICE_TYPE_CPU: u64 = 2;
+const CL_DRIVER_VERSION: u32 = 0x102d;
+const CL_PROGRAM_BINARY_SIZES: u32 = 0x1165;
+const CL_PROGRAM_BINARIES: u32 = 0x1166;
 const CL_PROGRAM_BUILD_LOG: u32 = 0x1183;
 
 functions! { Functions:
@@ -22,6 +26,9 @@ functions! { Functions:
     clCreateContext(Handle, u32, *const Handle, Handle, Handle, *mut i32) -> Handle;
     clCreateCommandQueueWithProperties(Handle, Handle, Handle, *mut i32) -> Handle;
     clCreateProgramWithIL(Handle, *const u8, usize, *mut i32) -> Handle;
+    clCreateProgramWithBinary(Handle, u32, *const Handle, *const usize, *const *const u8, Handle, *mut i32) -> Handle;
+    clGetProgramInfo(Handle, u32, usize, *mut c_void, Handle) -> i32;
+    clGetDeviceInfo(Handle, u32, usize, *mut c_char, Handle) -> i32;
     clSetProgramSpecializationConstant(Handle, u32, usize, *const u8) -> i32;
     clBuildProgram(Handle, u32, Handle, *const c_char, Handle, Handle) -> i32;
     clCompileProgram(Handle, u32, Handle, *const c_char, u32, Handle, Handle, Handle, Handle) -> i32;
@@ -86,6 +93,37 @@ impl Runtime {
         }
     }
 
+    fn version(&self) -> String {
+        let mut text = [0; 256];
+        // SAFETY: the device is live, and the buffer is one byte longer than stated.
+        unsafe { (self.cl.clGetDeviceInfo)(self.device, CL_DRIVER_VERSION, text.len() - 1, text.as_mut_ptr(), 0) };
+        name_to_string(&text)
+    }
+
+    fn load_binary(&self, binary: &[u8]) -> Result<Handle, String> {
+        let Self { cl, context, device, .. } = self;
+        // SAFETY: the handles are live, and the binary comes with its length.
+        unsafe {
+            let program = create("clCreateProgramWithBinary", |status| {
+                (cl.clCreateProgramWithBinary)(*context, 1, device, &binary.len(), &binary.as_ptr(), 0, status)
+            })?;
+            check("clBuildProgram", (cl.clBuildProgram)(program, 0, 0, null(), 0, 0)).map(|()| program)
+        }
+    }
+
+    fn binary_of(&self, program: Handle) -> Result<Vec<u8>, String> {
+        let ask = |what, answer: *mut c_void| {
+            // SAFETY: the program is live and has one device, so each answer is one word. The second word that is
+            // passed points to as many bytes as the first answer asked for.
+            check("clGetProgramInfo", unsafe { (self.cl.clGetProgramInfo)(program, what, size_of::<usize>(), answer, 0) })
+        };
+        let mut size = 0usize;
+        ask(CL_PROGRAM_BINARY_SIZES, (&raw mut size).cast())?;
+        let mut binary = vec![0u8; size];
+        let mut start = binary.as_mut_ptr();
+        ask(CL_PROGRAM_BINARIES, (&raw mut start).cast()).map(|()| binary)
+    }
+
     fn with_log(&self, program: Handle, error: String) -> String {
         let mut log = vec![0; 1 << 16];
         // SAFETY: the program is live, and the buffer is one byte longer than stated.
@@ -118,9 +156,26 @@ pub struct Program {
 
 impl Program {
     pub fn build(sources: &[Source]) -> Result<Self, String> {
-        let runtime @ Runtime { cl, context, .. } = runtime()?;
+        let runtime = runtime()?;
+        let entry = Entry::for_key(&(runtime.version(), sources));
+        let cached = entry.as_ref().and_then(Entry::read).and_then(|binary| runtime.load_binary(&binary).ok());
+        let handle = match cached {
+            Some(handle) => handle,
+            None => {
+                let handle = Self::compile(runtime, sources)?;
+                if let Some(entry) = entry {
+                    entry.write(&runtime.binary_of(handle)?);
+                }
+                handle
+            }
+        };
+        Ok(Self { handle, kernels: Mutex::default() })
+    }
+
+    fn compile(runtime: &Runtime, sources: &[Source]) -> Result<Handle, String> {
+        let Runtime { cl, context, .. } = runtime;
         // SAFETY: the handles are live, and every pointer comes with its slice's length.
-        let handle = unsafe {
+        unsafe {
             let mut parts = Vec::new();
             for Source { spirv, constants } in sources {
                 let part = create("clCreateProgramWithIL", |status| {
@@ -140,13 +195,12 @@ impl Program {
                 parts.push(part);
             }
             match parts[..] {
-                [only] => only,
+                [only] => Ok(only),
                 _ => create("clLinkProgram", |status| {
                     (cl.clLinkProgram)(*context, 0, 0, null(), parts.len() as u32, parts.as_ptr(), 0, 0, status)
-                })?,
+                }),
             }
-        };
-        Ok(Self { handle, kernels: Mutex::default() })
+        }
     }
 
     /// Runs a kernel to its end.
