@@ -11,12 +11,14 @@ use level_zero_sys::*;
 
 /// The blitter's pitch field has 18 bits.
 const BLIT_PITCH_MASK: usize = (1 << 18) - 1;
+/// The most rows, and pixels in a row, of one blit.
+const BLIT_PIXELS: usize = 16384;
 const LOW_32: usize = u32::MAX as usize;
 
 /// What an engine finds at an address.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Target {
-    /// The start of the allocation, unless it is ordinary host memory.
+    /// The start of the allocation or import, unless it is ordinary host memory.
     pub base: Option<usize>,
     pub owner: Option<&'static Device>,
 }
@@ -31,6 +33,11 @@ pub fn can_import(state: &State, from: &Device, to: &Device) -> Outcome<bool> {
     Ok(from.number == to.number || (can_access(state, from, to)? && state.faults.peer != Some(PeerFault::Refuse)))
 }
 
+fn imported_or_ordinary(state: &State, device: &Device, address: usize, size: usize) -> Target {
+    let import = state.host_import_at(device.driver, address).filter(|import| size <= import.end - address);
+    Target { base: import.map(|import| import.start), owner: None }
+}
+
 /// Checks that `device` may touch `size` bytes at `address`.
 pub fn target(state: &State, device: &Device, address: usize, size: usize) -> Outcome<Target> {
     let refuse = |complaint: String| Err(misuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, complaint));
@@ -41,7 +48,7 @@ pub fn target(state: &State, device: &Device, address: usize, size: usize) -> Ou
         if state.allocations.range(..address).next_back().is_some_and(|(_, before)| before.mapping.borders(address)) {
             return refuse(format!("{address:#x} lies just beyond the end of an allocation"));
         }
-        return Ok(Target::default());
+        return Ok(imported_or_ordinary(state, device, address, size));
     };
     let bytes = &allocation.mapping.bytes;
     if size > bytes.end - address {
@@ -54,7 +61,7 @@ pub fn target(state: &State, device: &Device, address: usize, size: usize) -> Ou
     // Shared memory that was given a device belongs to it, and other GPUs import it like its device memory.
     let owner = allocation.device;
     match owner {
-        None if allocation.driver != device.driver => Ok(Target::default()),
+        None if allocation.driver != device.driver => Ok(imported_or_ordinary(state, device, address, size)),
         Some(_) if allocation.driver != device.driver => refuse("it names the device memory of another driver".into()),
         Some(owner) if owner.number != device.number => {
             count("peer-commands");
@@ -96,9 +103,20 @@ impl Transfer {
         }
         let find = |side: &Side| target(state, engine.device, side.address, self.span(side));
         let targets @ [source, dest] = [find(&self.source)?, find(&self.dest)?];
+        if source.base.is_none() || dest.base.is_none() {
+            count("copies-of-ordinary-memory");
+        }
+        if is_region && engine.blitter {
+            self.check_blits(engine)?;
+        }
         if is_region {
             self.spring_traps(engine, targets);
         }
+        if self.passes_a_wrapped_size(state, engine) {
+            report::complain(format_args!("this driver's compute engine takes the size of an allocation modulo 4 GiB"));
+            self.width = 0;
+        }
+        self.source_allocation = source.base;
         let number = |target: Target| target.owner.map(|owner| owner.number);
         let fault = link_fault(state, engine.device, &targets);
         self.device_to_host = source.owner.is_some() && dest.owner.is_none();
@@ -137,6 +155,36 @@ impl Transfer {
         Ok(())
     }
 
+    fn check_blits(&self, engine: Engine) -> Outcome {
+        let profile = &engine.device.profile;
+        let blits = self.slices * self.rows.div_ceil(BLIT_PIXELS) * self.width.div_ceil(BLIT_PIXELS);
+        if blits > profile.most_blits {
+            return Err(misuse(
+                ZE_RESULT_ERROR_UNKNOWN,
+                format!("a command of {blits} blits makes Intel's driver abort"),
+            ));
+        }
+        // The driver picks the size of a pixel without looking at the slice pitch.
+        let sides = [self.source, self.dest];
+        let considered = sides.iter().fold(self.width | 16, |bits, side| bits | side.address | side.row_pitch);
+        let pixel = 1 << considered.trailing_zeros();
+        if profile.blits_pixels && self.slices > 1 && sides.iter().any(|side| side.slice_pitch % pixel != 0) {
+            report::complain(format_args!("a slice pitch puts blits off the boundaries of their {pixel}-byte pixels"));
+        }
+        Ok(())
+    }
+
+    fn passes_a_wrapped_size(&self, state: &State, engine: Engine) -> bool {
+        let passes = |side: &Side| {
+            state.allocation_at(side.address).is_some_and(|allocation| {
+                let bytes = &allocation.mapping.bytes;
+                let wrapped_size = ((bytes.len() - 1) & LOW_32) + 1;
+                side.address - bytes.start + self.span(side) > wrapped_size
+            })
+        };
+        !engine.blitter && engine.device.profile.wraps_allocation_sizes() && [self.source, self.dest].iter().any(passes)
+    }
+
     /// Each trap only lowers addresses, so the copy stays within the allocations that were checked.
     fn spring_traps(&mut self, engine: Engine, targets: [Target; 2]) {
         let sprung =
@@ -164,6 +212,18 @@ impl Transfer {
                 sprung("it ends past the first 4 GiB of its allocation");
             }
         }
+    }
+}
+
+/// Reports a copy that would miss what a kernel has left in a cache. Which bytes that wrote is not known, so any
+/// allocation among its arguments counts.
+pub fn check_caches(state: &State, engine: Engine, work: &Work) {
+    let Work::Transfer(Transfer { source_allocation: Some(source), .. }) = work else { return };
+    let is_missed = |&(writer, allocation): &(usize, usize)| {
+        allocation == *source && (engine.blitter || writer != engine.device.number)
+    };
+    if state.cached.iter().any(is_missed) {
+        report::complain(format_args!("a copy reads stale bytes: a kernel's counter-based event has flushed no cache"));
     }
 }
 

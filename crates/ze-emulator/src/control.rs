@@ -1,12 +1,14 @@
 //! Two functions with which a test steers the emulator and looks inside it. Find them with `dlsym`.
 #![allow(non_snake_case)]
 
+use crate::api::HOST_IMPORT_FUNCTIONS;
 use crate::entry::{GATE, matches};
 use crate::tables::TABLES;
 use crate::{inject, lock, pointers, report, state};
 use std::ffi::c_char;
 
-const OTHER_COUNTS: [&str; 4] = ["compilations", "injected", "peer-commands", "launches-on-ordinary-memory"];
+const OTHER_COUNTS: [&str; 5] =
+    ["compilations", "injected", "peer-commands", "launches-on-ordinary-memory", "copies-of-ordinary-memory"];
 
 /// Applies faults written as in `ZE_EMULATOR_FAULTS`. Returns whether all were understood.
 ///
@@ -45,5 +47,5 @@ pub unsafe extern "C" fn zeEmulatorCount(name: *const c_char) -> u64 {
 
 fn can_be_counted(pattern: &str) -> bool {
     let functions = TABLES.iter().flat_map(|(_, entries)| entries.iter().map(|(_, function, _)| *function));
-    functions.chain(OTHER_COUNTS).any(|name| matches(pattern, name))
+    functions.chain(HOST_IMPORT_FUNCTIONS.map(|(name, _)| name)).chain(OTHER_COUNTS).any(|name| matches(pattern, name))
 }

@@ -60,7 +60,7 @@ impl Gate {
         if self.torn_down {
             return Err(ZE_RESULT_ERROR_UNINITIALIZED.into());
         }
-        let releases = || call.ends_with("Destroy") || call.starts_with("zeMemFree");
+        let releases = || call.ends_with("Destroy") || call.starts_with("zeMemFree") || call.contains("Release");
         match self
             .injection
             .as_mut()

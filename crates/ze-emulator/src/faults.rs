@@ -52,6 +52,7 @@ pub struct Faults {
     pub no_compiler: bool,
     pub wrong_version: bool,
     pub no_host_memory: bool,
+    pub no_host_imports: bool,
     pub copy_group_first: bool,
     pub imported_host: bool,
     /// The driver that fails to list its devices.

@@ -68,6 +68,7 @@ fn apply_one(name: &str, value: &str) -> Option<()> {
         "no-compiler" => state.faults.no_compiler = true,
         "wrong-version" => state.faults.wrong_version = true,
         "no-host-memory" => state.faults.no_host_memory = true,
+        "no-host-imports" => state.faults.no_host_imports = true,
         "copy-group-first" => state.faults.copy_group_first = true,
         "imported-host" => state.faults.imported_host = true,
         _ => return None,

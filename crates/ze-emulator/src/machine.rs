@@ -52,6 +52,7 @@ pub struct Machine {
     pub devices: Vec<Device>,
     pub peers: bool,
     pub seed: u64,
+    pub on_cuda: bool,
 }
 
 /// The machine. If a setting is bad, it says so once and the driver does not start.
@@ -121,6 +122,7 @@ impl Machine {
             devices: Vec::new(),
             peers: setting("ZE_EMULATOR_PEERS", true, "1 or 0", switch)?,
             seed: setting("ZE_EMULATOR_SEED", 1, "a whole number", |seed| seed.parse().ok())?,
+            on_cuda,
         };
         let mut cards = vec![(usize::from(mixed), profile); count];
         if mixed {

@@ -2,7 +2,6 @@
 
 use level_zero_sys::*;
 
-const BUILD: u32 = 35000;
 const COMPUTE: u32 = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY;
 const COPY: u32 = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY;
 
@@ -24,10 +23,16 @@ pub struct Profile {
     pub groups: &'static [(u32, u32)],
     /// The bytes of a row that one blit gets right.
     pub blit_width: usize,
+    /// The most blits that fit the buffer of one command.
+    pub most_blits: usize,
+    /// Whether blits move pixels of up to 16 bytes, and not single bytes.
+    pub blits_pixels: bool,
     /// Whether region copies on the compute engine reach only the first 4 GiB of an allocation.
     pub stateful_regions: bool,
     /// Whether the host can no longer signal an event that an in-order list has signalled.
     pub converts_events: bool,
+    /// The driver's.
+    pub build: u32,
     /// An old driver accepts the in-order flag and ignores it.
     pub old_driver: bool,
 }
@@ -46,8 +51,11 @@ pub const ARC_A770: Profile = Profile {
     tick_bits: 32,
     groups: &[(COMPUTE, 1), (COPY, 1)],
     blit_width: 16 << 10,
+    most_blits: 8300,
+    blits_pixels: true,
     stateful_regions: true,
     converts_events: false,
+    build: 35000,
     old_driver: false,
 };
 
@@ -60,6 +68,8 @@ const ARC_B580: Profile = Profile {
     max_allocation: 11 << 30,
     tick_bits: 64,
     blit_width: usize::MAX,
+    most_blits: 4000,
+    blits_pixels: false,
     stateful_regions: false,
     converts_events: true,
     ..ARC_A770
@@ -76,12 +86,16 @@ const MAX_1550: Profile = Profile {
     ticks_per_second: 1_000_000_000 / 80,
     groups: &[(COMPUTE, 1), (COPY, 1), (COPY, 7)],
     blit_width: usize::MAX,
+    most_blits: 4000,
+    blits_pixels: false,
     stateful_regions: false,
     converts_events: true,
     ..ARC_A770
 };
 
-const OLD_DRIVER: Profile = Profile { key: "old-driver", old_driver: true, ..ARC_A770 };
+const OLD_DRIVER: Profile = Profile { key: "old-driver", build: 24595, old_driver: true, ..ARC_A770 };
+const A770_ON_24_13: Profile = Profile { key: "arc-a770-24.13", build: 29138, ..ARC_A770 };
+const A770_ON_26_01: Profile = Profile { key: "arc-a770-26.01", build: 36711, ..ARC_A770 };
 
 pub const INTEGRATED: Profile = Profile {
     name: "Intel(R) Iris(R) Xe Graphics (emulated)",
@@ -95,7 +109,7 @@ pub const INTEGRATED: Profile = Profile {
 pub const NPU: Profile =
     Profile { name: "Intel(R) AI Boost (emulated)", device_type: ZE_DEVICE_TYPE_VPU, device_id: 0x7d1d, ..INTEGRATED };
 
-pub const PROFILES: [Profile; 4] = [ARC_A770, ARC_B580, MAX_1550, OLD_DRIVER];
+pub const PROFILES: [Profile; 6] = [ARC_A770, ARC_B580, MAX_1550, OLD_DRIVER, A770_ON_24_13, A770_ON_26_01];
 
 impl Profile {
     pub fn api_version(&self) -> u32 {
@@ -104,11 +118,21 @@ impl Profile {
 
     /// Intel's is always 1.3 and the build.
     pub fn driver_version(&self) -> u32 {
-        driver_version(1, 3, if self.old_driver { 24595 } else { BUILD })
+        driver_version(1, 3, self.build)
     }
 
     /// The version that people quote, which only newer drivers tell.
     pub fn version_string(&self) -> String {
-        format!("1.{}.{BUILD}", self.api_version() & 0xffff)
+        format!("1.{}.{}", self.api_version() & 0xffff, self.build)
+    }
+
+    /// Whether copies on the compute engine take an allocation's size modulo 4 GiB.
+    pub fn wraps_allocation_sizes(&self) -> bool {
+        self.stateful_regions && self.build < 29735
+    }
+
+    /// Whether a kernel that signals a counter-based event leaves its writes in the L3 cache.
+    pub fn leaves_writes_in_cache(&self) -> bool {
+        self.stateful_regions && self.build >= 36711
     }
 }

@@ -66,7 +66,7 @@ pub fn wait_until(
 
 pub fn wait_for_stream(state: Guard, stream: usize, device: &Device, timeout_ns: u64) -> Outcome {
     let idle = |state: &mut State| state.check_loss(device.number).map(|()| !state.streams.contains_key(&stream));
-    wait_until(state, timeout_ns, idle).map(drop)
+    wait_until(state, timeout_ns, idle).map(|mut state| state.flush_cache(device.number))
 }
 
 pub fn submit(state: &mut State, stream: usize, engine: Engine, command: Command) -> Outcome {
@@ -193,7 +193,8 @@ fn pick(state: &mut State, random: &mut fastrand::Rng) -> Option<(usize, usize)>
 fn run(mut state: Guard, stream: usize, index: usize, random: &mut fastrand::Rng) -> Guard {
     let queued = &mut state.streams.get_mut(&stream).expect("it was just picked")[index];
     queued.running = true;
-    let (id, device, mut work) = (queued.id, queued.engine.device, std::mem::take(&mut queued.command.work));
+    let (id, engine, mut work) = (queued.id, queued.engine, std::mem::take(&mut queued.command.work));
+    let device = engine.device;
     for event in std::mem::take(&mut queued.command.waits) {
         state.release(event);
     }
@@ -205,6 +206,7 @@ fn run(mut state: Guard, stream: usize, index: usize, random: &mut fastrand::Rng
     if state.kernels_stopped && matches!(work, Work::Launch(_)) {
         work = Work::LoseDevice;
     }
+    access::check_caches(&state, engine, &work);
     let hold_back =
         state.faults.late_host_writes && matches!(&work, Work::Transfer(transfer) if transfer.device_to_host);
     if !hold_back && !matches!(work, Work::Nothing) {
@@ -263,6 +265,7 @@ fn perform(work: &Work, device: &Device, hold_back: bool) -> Vec<(usize, Vec<u8>
 fn finish(state: &mut State, queued: Queued, work: Work, mut times: [u64; 2]) {
     release(state, &queued.command);
     let device = queued.engine.device;
+    let is_launch = matches!(work, Work::Launch(_));
     match work {
         _ if state.faults.lost.contains_key(&device.number) => return,
         Work::LoseDevice => return lose_device(state, device.number, Loss::Silent),
@@ -284,8 +287,14 @@ fn finish(state: &mut State, queued: Queued, work: Work, mut times: [u64; 2]) {
     }
     let [start, end] = times.map(|time| time & (u64::MAX >> (64 - device.profile.tick_bits)));
     event.ticks = ze_kernel_timestamp_data_t { kernelStart: start, kernelEnd: end };
-    if event.host_scope {
+    let (host_scope, counter_based) = (event.host_scope, event.counter_based);
+    if host_scope {
         access::flush(state, device.number);
+    }
+    if counter_based && is_launch && device.profile.leaves_writes_in_cache() {
+        state.cached.extend(queued.command.uses.iter().map(|&allocation| (device.number, allocation)));
+    } else if host_scope && !counter_based && !queued.engine.blitter {
+        state.flush_cache(device.number);
     }
     flag.store(true, Relaxed);
 }

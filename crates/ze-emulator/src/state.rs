@@ -7,7 +7,7 @@ use crate::kernels::{Kernel, Program};
 use crate::machine::{Device, Engine, HardwareStream};
 use crate::mapping::Mapping;
 use level_zero_sys::*;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
@@ -30,6 +30,17 @@ pub struct Allocation {
     pub memory_type: u32,
     pub driver: usize,
     pub device: Option<&'static Device>,
+    /// The numbers of the peers that have imported it.
+    pub importers: Vec<usize>,
+    /// The number of the peer that is importing it now.
+    pub importing: Option<usize>,
+}
+
+/// Ordinary host memory that the driver has been told of.
+#[derive(Debug)]
+pub struct HostImport {
+    pub size: usize,
+    pub driver: usize,
 }
 
 #[derive(Debug)]
@@ -142,6 +153,8 @@ pub struct State {
     pub kernels: Table<Kernel>,
     /// By first address.
     pub allocations: BTreeMap<usize, Allocation>,
+    /// By first address.
+    pub host_imports: BTreeMap<usize, HostImport>,
     /// The most recently freed allocations.
     pub freed: VecDeque<Mapping>,
     /// The unfinished commands of each immediate list or queue that has any, by its handle.
@@ -152,13 +165,15 @@ pub struct State {
     pub uses: HashMap<usize, usize>,
     /// Under `late-host-writes`: device number, address and bytes.
     pub unflushed: Vec<(usize, usize, Vec<u8>)>,
+    /// Each device's number, with an allocation that its kernels may have written to its L3 cache alone.
+    pub cached: BTreeSet<(usize, usize)>,
     /// Set at exit. A launch then loses its device.
     pub kernels_stopped: bool,
     pub faults: Faults,
 }
 
 impl State {
-    pub fn live_objects(&self) -> [(&'static str, usize); 10] {
+    pub fn live_objects(&self) -> [(&'static str, usize); 11] {
         [
             self.contexts.census(),
             self.pools.census(),
@@ -170,6 +185,7 @@ impl State {
             self.logs.census(),
             self.kernels.census(),
             ("Allocation", self.allocations.len()),
+            ("HostImport", self.host_imports.len()),
         ]
     }
 
@@ -179,6 +195,17 @@ impl State {
             .next_back()
             .map(|(_, found)| found)
             .filter(|found| found.mapping.bytes.contains(&address))
+    }
+
+    /// The addresses of the import that holds this one.
+    pub fn host_import_at(&self, driver: usize, address: usize) -> Option<std::ops::Range<usize>> {
+        let (&start, import) = self.host_imports.range(..=address).next_back()?;
+        (import.driver == driver && address - start < import.size).then_some(start..start + import.size)
+    }
+
+    /// Writes the device's L3 cache back to memory.
+    pub fn flush_cache(&mut self, device: usize) {
+        self.cached.retain(|(writer, _)| *writer != device);
     }
 
     /// Refuses to do `action` to something that an unfinished command uses.

@@ -27,6 +27,8 @@ pub struct Transfer {
     /// Likewise, for the rows that start with a run of equal bytes.
     pub garbled_if_compressible: bool,
     pub device_to_host: bool,
+    /// The start of the allocation that it reads.
+    pub source_allocation: Option<usize>,
 }
 
 impl Transfer {
@@ -41,6 +43,7 @@ impl Transfer {
             garbled: false,
             garbled_if_compressible: false,
             device_to_host: false,
+            source_allocation: None,
         }
     }
 

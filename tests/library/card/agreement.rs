@@ -136,9 +136,17 @@ fn bad_allocations() -> String {
     let desc = ze_device_mem_alloc_desc_t { stype: ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC, ..Default::default() };
     let allocate =
         |size| unsafe { (api.zeMemAllocDevice)(native.context, &desc, size, 0, native.device, &mut null_mut()) };
+    let mut relaxed = ze_relaxed_allocation_limits_exp_desc_t {
+        stype: ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC,
+        pNext: null_mut(),
+        flags: ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE,
+    };
+    let lifted = ze_device_mem_alloc_desc_t { pNext: (&raw mut relaxed).cast(), ..desc };
+    let past_the_card =
+        unsafe { (api.zeMemAllocDevice)(native.context, &lifted, 1 << 40, 0, native.device, &mut null_mut()) };
     let unknown =
         unsafe { (api.zeMemGetAddressRange)(native.context, (&raw const desc).cast(), &mut null_mut(), &mut 0) };
-    names(&[allocate(0), allocate(1 << 40), unknown])
+    names(&[allocate(0), allocate(1 << 40), past_the_card, unknown])
 }
 
 fn signal_from_host() -> String {

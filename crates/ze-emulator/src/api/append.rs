@@ -7,15 +7,41 @@ use crate::faults::PeerFault;
 use crate::machine::Engine;
 use crate::pointers::In;
 use crate::scheduler;
-use crate::state::{self, ListMode, State, same_driver};
+use crate::state::{self, Guard, ListMode, State, same_driver};
 use crate::transfer::{Side, Transfer};
 use level_zero_sys::*;
 use std::sync::Arc;
+use std::time::Duration;
 
 type List = ze_command_list_handle_t;
 type Event = ze_event_handle_t;
 
 const NO_EVENT: Event = ze_event_handle_t(0);
+
+/// How long a device takes to import a peer's allocation.
+const IMPORT_TIME: Duration = Duration::from_micros(200);
+
+/// Intel's driver imports an allocation at a peer's first use of it, and fails if another peer is doing so too.
+fn import_from_peers(mut state: Guard, engine: Engine, command: &Command) -> Outcome<Guard> {
+    let number = engine.device.number;
+    for address in &command.uses {
+        let Some(allocation) = state.allocations.get_mut(address) else { continue };
+        if allocation.device.is_none_or(|owner| owner.number == number) || allocation.importers.contains(&number) {
+            continue;
+        }
+        if *allocation.importing.get_or_insert(number) != number {
+            return Err(misuse(ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY, "two devices import one allocation at once"));
+        }
+        drop(state);
+        std::thread::sleep(IMPORT_TIME);
+        state = state::get();
+        if let Some(allocation) = state.allocations.get_mut(address) {
+            allocation.importing = None;
+            allocation.importers.push(number);
+        }
+    }
+    Ok(state)
+}
 
 fn append(
     list: List,
@@ -33,6 +59,7 @@ fn append(
     let (engine, in_order) = (owner.engine, owner.in_order);
 
     let mut command = build(&mut state, engine)?;
+    state = import_from_peers(state, engine, &command)?;
     if matches!(command.work, Work::Refused) {
         state.lists.get(list.0)?.ruined |= in_order;
         return Err(ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY.into());
@@ -143,7 +170,9 @@ pub extern "C" fn zeCommandListAppendMemoryCopy(
     enter("zeCommandListAppendMemoryCopy", || {
         let mut state = state::get();
         let short_cut = state.faults.host_short_cuts && wait_count == 0;
-        let source_type = state.allocation_at(source).map(|allocation| allocation.memory_type);
+        let driver = state.lists.get(list.0)?.engine.device.driver;
+        let imported = state.host_import_at(driver, source).map(|_| ZE_MEMORY_TYPE_HOST);
+        let source_type = state.allocation_at(source).map(|allocation| allocation.memory_type).or(imported);
         if short_cut && source_type == Some(ZE_MEMORY_TYPE_HOST) {
             let device = state.lists.get(list.0)?.engine.device;
             scheduler::wait_for_stream(state, list.0, device, u64::MAX)?;

@@ -91,6 +91,13 @@ pub extern "C" fn zeDriverGetExtensionFunctionAddress(
 ) -> ze_result_t {
     enter("zeDriverGetExtensionFunctionAddress", || {
         machine::driver(driver)?;
+        // The CUDA engine keeps its own list of memory.
+        let is_software = !machine::get()?.on_cuda;
+        if let Some((_, found)) =
+            super::HOST_IMPORT_FUNCTIONS.iter().find(|(known, _)| is_software && *known == name.text())
+        {
+            return function.set(*found);
+        }
         if name.text() != "zeIntelGetDriverVersionString" || machine::get()?.profile.old_driver {
             return Err(ZE_RESULT_ERROR_INVALID_ARGUMENT.into());
         }

@@ -128,7 +128,13 @@ fn wait(event: ze_event_handle_t, timeout_ns: u64) -> Outcome<state::Guard> {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn zeEventHostSynchronize(event: ze_event_handle_t, timeout_ns: u64) -> ze_result_t {
-    enter("zeEventHostSynchronize", || wait(event, timeout_ns).map(drop))
+    enter("zeEventHostSynchronize", || {
+        let mut state = wait(event, timeout_ns)?;
+        if let Some(device) = state.events.get(event.0)?.signaller {
+            state.flush_cache(device);
+        }
+        Ok(())
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -36,7 +36,12 @@ fn allocate(context: ze_context_handle_t, wanted: Wanted, pointer: Out<usize>) -
     let stype = ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC;
     // SAFETY: the caller built the chain, and the type is the tag's.
     let relaxed = unsafe { extension::<ze_relaxed_allocation_limits_exp_desc_t>(extensions, stype) }.is_some();
-    if size == 0 || (!relaxed && size as u64 > crate::machine::get()?.profile.max_allocation) {
+    let limit = match device {
+        _ if !relaxed => crate::machine::get()?.profile.max_allocation,
+        Some(device) => device.memory,
+        None => u64::MAX,
+    };
+    if size == 0 || size as u64 > limit {
         return Err(ZE_RESULT_ERROR_UNSUPPORTED_SIZE.into());
     }
     if let Some(device) = device {
@@ -49,10 +54,9 @@ fn allocate(context: ze_context_handle_t, wanted: Wanted, pointer: Out<usize>) -
     let refused = memory_type == ZE_MEMORY_TYPE_HOST && state.faults.no_host_memory;
     let mapping = Mapping::new(size, alignment).filter(|_| !refused).ok_or(ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY)?;
     pointer.set(mapping.bytes.start)?;
-    state.allocations.insert(
-        mapping.bytes.start,
-        Allocation { id: NEXT_ID.fetch_add(1, Relaxed), mapping, memory_type, driver, device },
-    );
+    let (id, importers) = (NEXT_ID.fetch_add(1, Relaxed), Vec::new());
+    let allocation = Allocation { id, mapping, memory_type, driver, device, importers, importing: None };
+    state.allocations.insert(allocation.mapping.bytes.start, allocation);
     Ok(())
 }
 
@@ -75,6 +79,7 @@ fn free(mut state: Guard, context: ze_context_handle_t, address: usize) -> Outco
     }
     mapping.decommit();
     state.unflushed.retain(|(_, target, _)| !mapping.bytes.contains(target));
+    state.cached.retain(|(_, allocation)| *allocation != address);
     state.freed.push_front(mapping);
     state.freed.truncate(QUARANTINE);
     Ok(())

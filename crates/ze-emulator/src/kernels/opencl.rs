@@ -115,7 +115,9 @@ impl Runtime {
         let ask = |what, answer: *mut c_void| {
             // SAFETY: the program is live and has one device, so each answer is one word. The second word that is
             // passed points to as many bytes as the first answer asked for.
-            check("clGetProgramInfo", unsafe { (self.cl.clGetProgramInfo)(program, what, size_of::<usize>(), answer, 0) })
+            check("clGetProgramInfo", unsafe {
+                (self.cl.clGetProgramInfo)(program, what, size_of::<usize>(), answer, 0)
+            })
         };
         let mut size = 0usize;
         ask(CL_PROGRAM_BINARY_SIZES, (&raw mut size).cast())?;
