@@ -3,6 +3,15 @@
 use super::{Block, Plan, Side};
 use level_zero_sys::ze_copy_region_t;
 
+/// The blitter's pitch has 18 bits.
+const MAX_BLIT_PITCH: u32 = (1 << 18) - 1;
+
+/// The most rows, and pixels in a row, of one blit. Each slice is a blit of its own.
+const BLIT_PIXELS: u64 = 16384;
+
+/// An immediate list's command buffer cannot grow, and Intel's driver aborts from about 4,000 blits in one command.
+const MAX_BLITS: u64 = 2048;
+
 /// What one region copy may be asked to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RegionLimits {
@@ -39,7 +48,11 @@ impl RegionLimits {
     /// The blitter has an 18-bit pitch and 16384 pixels to a row, and its driver truncates the depths to 32 bits.
     pub fn copy_engine(depths: [u64; 2]) -> Self {
         let reach = Self::compute_engine(depths);
-        Self { width: reach.width.min(16 << 10), row_pitch: reach.row_pitch.min((1 << 18) - 1), ..reach }
+        Self { width: reach.width.min(16 << 10), row_pitch: reach.row_pitch.min(MAX_BLIT_PITCH), ..reach }
+    }
+
+    fn are_for_blitter(&self) -> bool {
+        self.row_pitch <= MAX_BLIT_PITCH
     }
 }
 
@@ -70,6 +83,7 @@ pub struct Commands {
     step: [u64; 3],
     /// The slice, row and byte at which the next call starts.
     position: [u64; 3],
+    on_blitter: bool,
 }
 
 impl Commands {
@@ -89,12 +103,17 @@ impl Commands {
         let step = if width == 0 || pitch > most_pitch || fewer_as_runs() || !in_reach() {
             [1, 1, block.width]
         } else {
-            let rows = block.rows.min(span / pitch);
-            let slices =
-                if rows == block.rows { span / block.source.slice_pitch.max(block.dest.slice_pitch) } else { 1 };
-            if rows * slices.max(1) == 1 { [1, 1, block.width] } else { [slices.max(1), rows, width] }
+            let mut rows = block.rows.min(span / pitch);
+            let slice_pitch = block.source.slice_pitch.max(block.dest.slice_pitch);
+            let mut slices = if rows == block.rows { (span / slice_pitch).max(1) } else { 1 };
+            if limits.are_for_blitter() {
+                let blits_across = width.div_ceil(BLIT_PIXELS);
+                rows = rows.min(MAX_BLITS / blits_across * BLIT_PIXELS);
+                slices = slices.min(MAX_BLITS / (blits_across * rows.div_ceil(BLIT_PIXELS)));
+            }
+            if rows * slices == 1 { [1, 1, block.width] } else { [slices, rows, width] }
         };
-        Self { block, step, position: [0; 3] }
+        Self { block, step, position: [0; 3], on_blitter: limits.are_for_blitter() }
     }
 
     /// How many calls there are in all.
@@ -107,11 +126,19 @@ impl Commands {
     }
 }
 
+/// On Alchemist the driver takes the widest pixel, up to 16 bytes, that divides the width, the row pitches and the
+/// offsets. It overlooks the slice pitch. Slices of one row have no use for a row pitch, so theirs is made to tell.
+fn row_pitch_for_pixels(width: u64, side: &Side) -> u64 {
+    let alignment = |bytes: u64| 1 << (bytes | 16).trailing_zeros();
+    let widest_pixel = alignment(side.slice_pitch);
+    if widest_pixel < alignment(width) { width + widest_pixel } else { width }
+}
+
 impl Iterator for Commands {
     type Item = Command;
 
     fn next(&mut self) -> Option<Command> {
-        let Self { block, step, position } = self;
+        let Self { block, step, position, on_blitter } = self;
         let extents = [block.slices, block.rows, block.width];
         if position[0] == extents[0] {
             return None;
@@ -131,7 +158,10 @@ impl Iterator for Commands {
         }
         let piece = Block { width, rows, slices, ..*block }.with_tight_pitches();
         let narrow = |value: u64| u32::try_from(value).expect("the step keeps every figure within the 32-bit span");
-        let pitches = |side: Side| [narrow(side.row_pitch), narrow(side.slice_pitch)];
+        let pitches = |side: Side| {
+            let row_pitch = if *on_blitter && rows == 1 { row_pitch_for_pixels(width, &side) } else { side.row_pitch };
+            [narrow(row_pitch), narrow(side.slice_pitch)]
+        };
         Some(Command::Region {
             source,
             dest,

@@ -1,6 +1,6 @@
 //! Driver allocations, and what the driver knows of a pointer.
 
-use super::{Context, Device, Result, log_if_leaked};
+use super::{Cause, Context, Device, Failure, Result, log_if_leaked};
 use level_zero_sys::*;
 use std::ffi::c_void;
 use std::ops::Range;
@@ -67,7 +67,8 @@ impl Allocation {
         };
         let mut pointer = null_mut();
         // SAFETY: the context is live; the descriptors and the output are locals.
-        unsafe { call!(zeMemAllocHost(context.raw, &desc, size, alignment, &mut pointer)) }?;
+        unsafe { call!(zeMemAllocHost(context.raw, &desc, size, alignment, &mut pointer)) }
+            .map_err(as_lack_of_memory)?;
         Ok(Self { pointer, size, context: context.clone() })
     }
 
@@ -80,7 +81,8 @@ impl Allocation {
         };
         let mut pointer = null_mut();
         // SAFETY: the handles are live; the descriptors and the output are locals.
-        unsafe { call!(zeMemAllocDevice(context.raw, &desc, size, alignment, device.0, &mut pointer)) }?;
+        unsafe { call!(zeMemAllocDevice(context.raw, &desc, size, alignment, device.0, &mut pointer)) }
+            .map_err(as_lack_of_memory)?;
         Ok(Self { pointer, size, context: context.clone() })
     }
 
@@ -101,6 +103,14 @@ impl Allocation {
             let _ = call!(zeContextEvictMemory(self.context.raw, device.0, self.pointer, self.size));
         }
         Ok(())
+    }
+}
+
+/// With the limit lifted, a size is unsupported only if it is more than all the memory there is.
+fn as_lack_of_memory(failure: Failure) -> Failure {
+    match failure.cause {
+        Cause::Result(ZE_RESULT_ERROR_UNSUPPORTED_SIZE) => Failure { cause: Cause::TooLarge, ..failure },
+        _ => failure,
     }
 }
 

@@ -39,6 +39,8 @@ pub struct Failure {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     Result(ze_result_t),
+    /// An allocation is larger than the memory that it should come from.
+    TooLarge,
     Forked,
     TornDown,
 }
@@ -51,6 +53,7 @@ impl fmt::Display for Failure {
             Cause::Result(code) => {
                 write!(f, "{} returned {} ({code:#x})", self.call, result_name(code).unwrap_or("an unknown result"))
             }
+            Cause::TooLarge => write!(f, "{} was asked for more memory than there is in all", self.call),
             Cause::Forked => write!(f, "{} cannot be called in a forked child", self.call),
             Cause::TornDown => write!(f, "{} cannot be called: Level Zero has shut down for exit", self.call),
         }
@@ -60,6 +63,7 @@ impl fmt::Display for Failure {
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         let kind = match failure.cause {
+            Cause::TooLarge => ErrorKind::OutOfMemory,
             Cause::Forked => ErrorKind::Forked,
             Cause::TornDown => ErrorKind::TornDown,
             Cause::Result(ZE_RESULT_ERROR_DEVICE_LOST | ZE_RESULT_ERROR_DEVICE_REQUIRES_RESET) => ErrorKind::DeviceLost,
