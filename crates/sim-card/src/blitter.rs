@@ -145,7 +145,8 @@ mod tests {
 
     #[test]
     fn a_blit_off_its_pixel_boundary_is_a_fault() {
-        let of_words = |to, pitch: u32| [XY_BLOCK_COPY << 22 | 2 << 19, pitch - 1, 0, 2 << 16 | 1, to, 0, 0, 0, 3, 0x1000, 0];
+        let of_words =
+            |to, pitch: u32| [XY_BLOCK_COPY << 22 | 2 << 19, pitch - 1, 0, 2 << 16 | 1, to, 0, 0, 0, 3, 0x1000, 0];
         assert_eq!(blit(&of_words(0x2000, 8)).unwrap(), "abcd....efgh");
         for (to, pitch) in [(0x2002, 4), (0x2000, 6)] {
             assert!(matches!(blit(&of_words(to, pitch)), Err(Stop::Fault(_))), "{to:#x}, {pitch}");

@@ -13,7 +13,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Commands that one context runs before the others have a turn.
+/// After so many commands, a context lets the others have a turn at its next jump or batch. It never stops between a
+/// signal and the end of that batch, where a hold would keep the batch's memory busy as no real card does.
 const TIME_SLICE: usize = 256;
 
 pub struct Batch {
@@ -57,16 +58,20 @@ impl Context {
 
     /// Says whether it got anywhere.
     fn run_slice(&mut self, command: &mut Command, hardware: &mut Hardware) -> Outcome<bool> {
-        for step in 0..TIME_SLICE {
+        for step in 0.. {
             let Some(batch) = self.batches.front() else { return Ok(step > 0) };
             match self.streamer.step(command, hardware)? {
-                Progress::Advanced => {}
+                Progress::Jumped if step >= TIME_SLICE => break,
+                Progress::Advanced | Progress::Jumped => {}
                 Progress::Busy => break,
                 Progress::Blocked => return Ok(step > 0),
                 Progress::Ended => {
                     batch.fence.map_or(Ok(()), |(address, value)| hardware.space.store64(address, value))?;
                     self.batches.pop_front();
                     self.batches.front().inspect(|next| self.streamer.start(next.address));
+                    if step >= TIME_SLICE {
+                        break;
+                    }
                 }
             }
         }

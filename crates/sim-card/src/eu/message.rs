@@ -1,10 +1,9 @@
 //! Messages to memory: loads, stores and atomics on global, local and scratch memory.
 
-use super::Surroundings;
 use super::arithmetic::{as_float, float_bits};
 use super::instruction::{Location, MOST_LANES, Message, Port, Type};
-use super::registers::{lanes_of, narrow};
-use super::thread::Thread;
+use super::registers::{Registers, lanes_of, narrow};
+use super::surroundings::Surroundings;
 use crate::command::bits;
 use crate::model::Family;
 use crate::stop::{Outcome, Stop, unknown};
@@ -27,6 +26,13 @@ const NULL_SURFACE: u32 = 7;
 
 /// Local memory has addresses of 24 bits. The compiler sets a higher bit, so that no local pointer is null.
 const LOCAL_ADDRESS_MASK: u64 = (1 << 24) - 1;
+
+/// The thread that sends a message.
+pub struct Sender<'a> {
+    pub registers: &'a mut Registers,
+    /// Its number in the work-group, which picks its scratch memory.
+    pub index: u32,
+}
 
 /// The part of memory that a message addresses.
 struct Surface {
@@ -64,7 +70,7 @@ impl Surface {
     }
 }
 
-fn surface(thread: &Thread, message: &Message, is_wide: bool, around: &Surroundings) -> Outcome<Surface> {
+fn surface(thread: &Sender, message: &Message, is_wide: bool, around: &Surroundings) -> Outcome<Surface> {
     let (bases, space) = (around.bases, around.space);
     let extension = message.extension_register.map_or(message.extension, |register| thread.registers.word(register));
     let unbounded = |base| Ok(Surface { is_local: false, base, size: u64::MAX });
@@ -109,7 +115,7 @@ fn start_of(location: Location) -> Outcome<usize> {
     if let Location::Direct(start) = location { Ok(start) } else { unknown("a message without its register") }
 }
 
-pub fn send(thread: &mut Thread, message: &Message, lanes: usize, mask: u32, around: &mut Surroundings) -> Outcome {
+pub fn send(thread: &mut Sender, message: &Message, lanes: usize, mask: u32, around: &mut Surroundings) -> Outcome {
     let (descriptor, operation) = (message.descriptor, bits(message.descriptor, 0, 6));
     match message.port {
         // It announces a barrier; the `sync.bar` that follows does the waiting.
@@ -179,7 +185,7 @@ pub fn send(thread: &mut Thread, message: &Message, lanes: usize, mask: u32, aro
 
 /// All engines run on one thread, so a load and a store make an atomic.
 fn atomic(
-    thread: &mut Thread,
+    thread: &mut Sender,
     message: &Message,
     surface: &Surface,
     address: u64,
@@ -225,7 +231,7 @@ fn atomic(
 }
 
 /// Alchemist's prologue reads the kernel's arguments with a block read of the older kind.
-fn read_arguments(thread: &mut Thread, message: &Message, around: &Surroundings) -> Outcome {
+fn read_arguments(thread: &mut Sender, message: &Message, around: &Surroundings) -> Outcome {
     let is_stateless_read = bits(message.descriptor, 14, 5) <= 1 && bits(message.descriptor, 0, 8) >= 253;
     let Some(&size) = [16, 16, 32, 64, 128].get(bits(message.descriptor, 8, 3) as usize).filter(|_| is_stateless_read)
     else {

@@ -7,6 +7,7 @@ mod disassembler;
 mod instruction;
 mod message;
 mod registers;
+mod surroundings;
 mod syntax;
 mod thread;
 
@@ -18,23 +19,13 @@ use disassembler::Disassembler;
 use instruction::Instruction;
 use registers::STATE;
 use rustc_hash::FxHashMap;
+pub use surroundings::Bases;
+use surroundings::Surroundings;
 use thread::{Pause, Thread};
 
 const LOCAL_MEMORY_BYTES: usize = 128 << 10;
 /// Set in the first word of an instruction of 8 bytes in place of 16.
 const COMPACTED: u64 = 1 << 29;
-
-/// The addresses from which a context's offsets count.
-#[derive(Default)]
-pub struct Bases {
-    pub general: u64,
-    pub surfaces: u64,
-    pub code: u64,
-    pub bindless: u64,
-    pub binding_tables: Option<u64>,
-    /// Handed to each thread, which finds its scratch memory by it.
-    pub scratch_surface: u32,
-}
 
 #[derive(Debug)]
 pub struct Launch {
@@ -67,17 +58,6 @@ pub struct Reach<'a> {
     pub space: &'a AddressSpace,
     pub cache: Cache<'a>,
     pub counts: &'a mut Counts,
-}
-
-/// What the threads of a work-group can reach.
-pub struct Surroundings<'a> {
-    model: &'a Model,
-    bases: &'a Bases,
-    binding_table: u32,
-    space: &'a AddressSpace,
-    cache: Cache<'a>,
-    local_memory: &'a mut [u8],
-    counts: &'a mut Counts,
 }
 
 pub struct ExecutionUnits {

@@ -4,8 +4,9 @@
 
 use super::arithmetic::{Selection, calculate};
 use super::instruction::{Action, Instruction, MOST_LANES, Quantifier};
+use super::message::{self, Sender};
 use super::registers::{CONTROL, Registers, lanes_of};
-use super::{Surroundings, message};
+use super::surroundings::Surroundings;
 use crate::stop::{Outcome, Stop};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -134,7 +135,10 @@ impl Thread {
                 )?;
             }
             Action::Send(_) if enabled & predicate == 0 => {}
-            Action::Send(message) => message::send(self, message, lanes, enabled & predicate, around)?,
+            Action::Send(message) => {
+                let sender = &mut Sender { registers: &mut self.registers, index: self.index };
+                message::send(sender, message, lanes, enabled & predicate, around)?;
+            }
         }
         Ok(None)
     }

@@ -1,13 +1,13 @@
 //! The ioctls of the upstream i915 driver, which has no VM_BIND: each batch lists its objects and their addresses.
 
+use super::answer::{Answer, INVALID, NO_SUCH_HANDLE, Refusal, Sequel, Wait};
+use super::firmware::{SYSTEM_MEMORY, hardware_table};
+use super::node::Node;
 use super::user::{Reply, UserPointer};
-use super::{Answer, INVALID, NO_SUCH_HANDLE, Node, Refusal, SYSTEM_MEMORY, Sequel, Wait, hardware_table};
 use crate::machine::{Batch, Context, Machine};
 use crate::memory::{Object, Placement};
 use crate::model::{Engine, Model};
 use crate::streamer::{TICKS_PER_SECOND, ticks};
-use rustc_hash::FxHashMap;
-use std::sync::Arc;
 
 const GETPARAM: u32 = 0x06;
 const GEM_CREATE: u32 = 0x1b;
@@ -32,37 +32,6 @@ const GEM_CREATE_EXT: u32 = 0x3c;
 /// Intel's out-of-tree kernel numbers its additions from here. The driver asks for them to tell the two apart.
 const FIRST_OUT_OF_TREE: u64 = 1 << 16;
 const EXEC_OBJECT_BYTES: usize = 56;
-
-/// Where batches have placed a node's objects. An object stays there until it is closed and idle.
-pub struct Bindings {
-    space: u32,
-    addresses: FxHashMap<u32, u64>,
-    closed: Vec<(u64, Arc<Object>)>,
-}
-
-impl Bindings {
-    pub fn new(machine: &mut Machine) -> Self {
-        Self { space: machine.create_space(), addresses: FxHashMap::default(), closed: Vec::new() }
-    }
-
-    pub fn forget(&mut self, machine: &mut Machine, handle: u32, object: Arc<Object>) {
-        self.closed.extend(self.addresses.remove(&handle).map(|address| (address, object)));
-        let space = machine.spaces.get_mut(&self.space).expect("a node's space is never destroyed");
-        for (address, object) in self.closed.extract_if(.., |(_, object)| !object.is_busy()) {
-            if space.maps(address, &object) {
-                space.unmap(address, object.size);
-            }
-        }
-    }
-
-    fn place(&mut self, machine: &mut Machine, handle: u32, object: &Arc<Object>, address: u64) {
-        let space = machine.spaces.get_mut(&self.space).expect("a node's space is never destroyed");
-        if !space.maps(address, object) {
-            space.map(address, object, 0, object.size);
-            self.addresses.insert(handle, address);
-        }
-    }
-}
 
 pub fn ioctl(node: &mut Node, machine: &mut Machine, number: u32, argument: UserPointer) -> Answer<Sequel> {
     let model = machine.settings.model;

@@ -1,18 +1,22 @@
 //! The kernel driver: open render nodes, and the ioctls that i915 and xe share.
 
+mod answer;
+mod bindings;
+mod firmware;
 mod i915;
+mod node;
 mod user;
 mod xe;
 
-use crate::machine::{Machine, Shared};
+use crate::machine::Machine;
 use crate::memory::Object;
-use crate::model::{Family, Model};
 use crate::settings::KernelDriver;
-use parking_lot::MutexGuard;
+use answer::{Answer, INVALID};
+pub use answer::{Refusal, Sequel};
+pub use node::Node;
 use std::collections::BTreeMap;
 use std::os::fd::IntoRawFd;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
 pub use user::UserPointer;
 
 const VERSION: u32 = 0x00;
@@ -21,60 +25,10 @@ const PRIME_HANDLE_TO_FD: u32 = 0x2d;
 const PRIME_FD_TO_HANDLE: u32 = 0x2e;
 const FIRST_OF_DRIVER: u32 = 0x40;
 const LAST_OF_DRIVER: u32 = 0x9f;
-const SYSTEM_MEMORY: u64 = 64 << 30;
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Refusal {
-    /// What the real kernel would answer.
-    Errno(i32),
-    Unknown(String),
-}
-
-type Answer<T = ()> = Result<T, Refusal>;
-
-const INVALID: Refusal = Refusal::Errno(libc::EINVAL);
-const NO_SUCH_HANDLE: Refusal = Refusal::Errno(libc::ENOENT);
-
-/// An open render node.
-pub struct Node {
-    card: usize,
-    objects: BTreeMap<u32, Arc<Object>>,
-    last_handle: u32,
-    bindings: i915::Bindings,
-}
 
 /// The objects behind the dma-bufs, by inode.
 #[derive(Default)]
 pub struct Exports(BTreeMap<u64, Weak<Object>>);
-
-/// What an ioctl leaves to do once the nodes are unlocked.
-pub enum Sequel {
-    Nothing,
-    WakeEngines,
-    Wait(Wait),
-}
-
-type Condition = dyn Fn(&Machine) -> Answer<bool>;
-
-pub struct Wait {
-    /// Negative for no limit.
-    nanoseconds: i64,
-    is_over: Box<Condition>,
-}
-
-impl Wait {
-    pub fn run(&self, shared: &Shared, machine: &mut MutexGuard<Machine>) -> Answer {
-        let limit = u64::try_from(self.nanoseconds).map_or(Duration::MAX, Duration::from_nanos);
-        let start = Instant::now();
-        while !(self.is_over)(machine)? {
-            if start.elapsed() >= limit {
-                return Err(Refusal::Errno(libc::ETIME));
-            }
-            shared.progress.wait_for(machine, Duration::from_millis(1));
-        }
-        Ok(())
-    }
-}
 
 fn inode(descriptor: i32) -> Answer<u64> {
     use std::os::unix::fs::MetadataExt;
@@ -82,20 +36,6 @@ fn inode(descriptor: i32) -> Answer<u64> {
 }
 
 impl Node {
-    pub fn open(machine: &mut Machine, card: usize) -> Self {
-        Self { card, objects: BTreeMap::new(), last_handle: 0, bindings: i915::Bindings::new(machine) }
-    }
-
-    fn add(&mut self, object: Arc<Object>) -> u32 {
-        self.last_handle += 1;
-        self.objects.insert(self.last_handle, object);
-        self.last_handle
-    }
-
-    fn object(&self, handle: u32) -> Answer<&Arc<Object>> {
-        self.objects.get(&handle).ok_or(NO_SUCH_HANDLE)
-    }
-
     pub fn ioctl(
         &mut self,
         machine: &mut Machine,
@@ -139,25 +79,6 @@ impl Node {
         }
         Ok(Sequel::Nothing)
     }
-}
-
-/// The firmware's table of the card's shape: a key, a length of one, and a value.
-fn hardware_table(model: &Model) -> Vec<u8> {
-    let is_max = model.family == Family::PonteVecchio;
-    let entries = [
-        (1, model.slices),
-        (2, model.slices * if is_max { 8 } else { 4 }), // subslices
-        (3, model.eus_per_subslice),
-        (10, 8),                          // memory channels
-        (11, if is_max { 3 } else { 4 }), // HBM2e or GDDR6
-        (15, 8),                          // threads per EU
-        (23, model.render_engines.into()),
-        (24, 4),   // most compute engines
-        (62, 64),  // command streamer's scratch, in KiB
-        (64, 512), // L3 bank, in KiB
-        (65, 128), // local memory, in KiB
-    ];
-    entries.iter().flat_map(|&(key, value)| [key, 1, value]).flat_map(u32::to_le_bytes).collect()
 }
 
 #[cfg(test)]

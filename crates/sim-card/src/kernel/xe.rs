@@ -1,7 +1,9 @@
 //! The ioctls of the xe driver, where objects are bound to an address space once, and fences are words in memory.
 
+use super::answer::{Answer, INVALID, NO_SUCH_HANDLE, Refusal, Sequel, Wait};
+use super::firmware::{SYSTEM_MEMORY, hardware_table};
+use super::node::Node;
 use super::user::{Reply, UserPointer};
-use super::{Answer, INVALID, NO_SUCH_HANDLE, Node, Refusal, SYSTEM_MEMORY, Sequel, Wait, hardware_table};
 use crate::machine::{Batch, Machine};
 use crate::memory::{Object, Placement};
 use crate::model::{Engine, Family, Model};

@@ -55,6 +55,7 @@ impl Streamer {
                 }
                 self.position =
                     if command.flag(0, 18) { registers.get_wide(GENERAL_PURPOSE) } else { command.address(1) };
+                return Ok(Progress::Jumped);
             }
             BATCH_BUFFER_END => match self.returns.pop() {
                 Some(caller) => self.position = caller,

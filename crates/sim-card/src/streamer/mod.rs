@@ -32,6 +32,7 @@ pub struct Hardware<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Progress {
     Advanced,
+    Jumped,
     /// A work-group has run, and other engines should have a turn.
     Busy,
     Blocked,
@@ -133,7 +134,7 @@ mod tests {
             let mut hardware = Hardware { space, cache, units, counts: &mut self.counts, skip_work: true };
             loop {
                 match self.streamer.step(&mut Command::default(), &mut hardware)? {
-                    Progress::Advanced | Progress::Busy => {}
+                    Progress::Advanced | Progress::Jumped | Progress::Busy => {}
                     other => return Ok(other),
                 }
             }
