@@ -113,7 +113,12 @@ pub const PROFILES: [Profile; 6] = [ARC_A770, ARC_B580, MAX_1550, OLD_DRIVER, A7
 
 impl Profile {
     pub fn api_version(&self) -> u32 {
-        api_version(1, if self.old_driver { 3 } else { 10 })
+        api_version(1, if self.is_24_13_or_older() { 3 } else { 10 })
+    }
+
+    /// These tell no version string, and have no code of their own for an address that they do not know.
+    pub fn is_24_13_or_older(&self) -> bool {
+        self.build <= A770_ON_24_13.build
     }
 
     /// Intel's is always 1.3 and the build.

@@ -98,7 +98,7 @@ pub extern "C" fn zeDriverGetExtensionFunctionAddress(
         {
             return function.set(*found);
         }
-        if name.text() != "zeIntelGetDriverVersionString" || machine::get()?.profile.old_driver {
+        if name.text() != "zeIntelGetDriverVersionString" || machine::get()?.profile.is_24_13_or_older() {
             return Err(ZE_RESULT_ERROR_INVALID_ARGUMENT.into());
         }
         function.set(version_string as *const ())

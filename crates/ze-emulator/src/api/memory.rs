@@ -187,8 +187,9 @@ pub extern "C" fn zeMemGetAddressRange(
     size: Out<usize>,
 ) -> ze_result_t {
     enter("zeMemGetAddressRange", || {
-        let bytes =
-            find(&mut state::get(), context, address)?.ok_or(ZE_RESULT_ERROR_ADDRESS_NOT_FOUND)?.mapping.bytes.clone();
+        let is_old = crate::machine::get()?.profile.is_24_13_or_older();
+        let unknown = if is_old { ZE_RESULT_ERROR_UNKNOWN } else { ZE_RESULT_ERROR_ADDRESS_NOT_FOUND };
+        let bytes = find(&mut state::get(), context, address)?.ok_or(unknown)?.mapping.bytes.clone();
         base.set_optional(bytes.start).and(size.set_optional(bytes.len()))
     })
 }

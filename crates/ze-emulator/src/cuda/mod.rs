@@ -5,6 +5,7 @@
 //! engine enforces on the same code.
 #![allow(non_snake_case)]
 
+mod compiler;
 pub mod driver;
 
 use crate::entry::{Outcome, Refusal, conclude, misuse};
@@ -180,7 +181,8 @@ entry_points! {
         log.set_optional(0)?;
         let given = crate::pointers::slice(desc.pInputModule, desc.inputSize)?;
         let (_, source) = MODULES.iter().find(|(spirv, _)| *spirv == given).ok_or(ZE_RESULT_ERROR_MODULE_BUILD_FAILURE)?;
-        module.set(driver::get()?.build_module(&[include_str!("opencl_on_cuda.h"), source].concat())?)
+        let (cuda, source) = (driver::get()?, [include_str!("opencl_on_cuda.h"), source].concat());
+        module.set(cuda.load_module(&compiler::to_ptx(&source, &cuda.architecture()?)?)?)
     }
     zeModuleGetNativeBinary(_: Handle, _: Handle, _: Handle) {
         Err(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE.into())
@@ -207,7 +209,7 @@ entry_points! {
     zeCommandListAppendLaunchKernel(
         stream: Handle, kernel: &Kernel, groups: &ze_group_count_t, signal: Option<&Event>, count: u32, waits: In<&Event>
     ) {
-        let (grid, arguments) = ([groups.groupCountX, GROUP_SIZE], kernel.arguments.each_ref().map(|bytes| bytes.as_ptr().cast()));
+        let (grid, arguments) = (&driver::Grid { groups: [groups.groupCountX, 1, 1], group_size: [GROUP_SIZE, 1, 1], local_bytes: 0 }, kernel.arguments.each_ref().map(|bytes| bytes.as_ptr().cast()));
         append(stream, signal, waits.slice(count as usize)?, |cuda| cuda.launch(stream, kernel.function, grid, &arguments))
     }
 }
