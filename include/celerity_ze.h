@@ -38,6 +38,11 @@
 // sooner. It changes the speed, and never the result.
 #define CZE_COPY_COMPUTE_BUSY 1
 
+// For `cze_copy.flags`: kernels that wrote either side signal counter-based events, as under DPC++'s v2 adapter. On an Arc
+// A-series GPU their writes may then still be in its cache, even after they have ended, so the copy flushes that first.
+// `cze::sycl_lane` sets it by itself.
+#define CZE_COPY_UNFLUSHED 2
+
 // A log level: something failed.
 #define CZE_LOG_ERROR 1
 
@@ -80,7 +85,8 @@
 // One 1D copy per contiguous run.
 #define CZE_STRATEGY_ROWS 3
 
-// The index of `cze_counters.fallbacks`: the lane's driver did not allocate one side, so the request went by rows.
+// The index of `cze_counters.fallbacks`: one side was pageable memory and was not staged, so the request went by native
+// calls on an import of it.
 #define CZE_FALLBACK_ORDINARY_MEMORY 0
 
 // The kernel failed to build or failed its check, so the request went by native calls.
@@ -178,7 +184,7 @@ typedef struct cze_copy {
   void *const *native_wait_events;
   // Their number.
   size_t native_wait_event_count;
-  // 0, or `CZE_COPY_COMPUTE_BUSY`. Unknown bits are refused.
+  // 0, or any of the `CZE_COPY_*` bits. Unknown bits are refused.
   uint64_t flags;
 } cze_copy;
 
@@ -230,7 +236,7 @@ typedef struct cze_device_info {
   bool integrated;
   // Whether lanes get in-order lists. Otherwise barriers order them.
   bool in_order_lists;
-  // Whether the copy kernel is in use.
+  // Whether the copy kernel is in use. Before the device's first lane or allocation, whether it will be tried.
   bool copy_kernel;
 } cze_device_info;
 
@@ -442,6 +448,10 @@ cze_status cze_backend_describe_pending(const struct cze_backend *backend, char 
 
 // The message of this thread's last failed call, or "" if none has failed. The next failure overwrites it.
 const char *cze_last_error(void);
+
+// Whether this thread's last failed call was about a copy that failed, and whose commands may still run. If so, keep that
+// copy's memory and native wait events. A query of its event says so again, until the commands are seen to have ended.
+bool cze_commands_may_run(void);
 
 // The library's version, as "major.minor.patch".
 const char *cze_version(void);

@@ -1,4 +1,4 @@
-// Orders a lane against a DPC++ in-order queue on the Level Zero backend, with no wait on the host.
+// Orders a lane against a DPC++ in-order queue on the Level Zero backend. It waits on the host only for host tasks.
 //
 // Appending to the queue's own native handle would not do: DPC++ may hold earlier kernels back in an open batch, which
 // the copy then overtakes. So the lane has its own list, and the two exchange events.
@@ -9,9 +9,11 @@
 
 #include <array>
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <optional>
+#include <string>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -38,6 +40,23 @@ inline bool is_complete(const sycl::event& event) {
 	return event.get_info<sycl::info::event::command_execution_status>() == sycl::info::event_command_status::complete;
 }
 
+/// Whether the copy's commands have ended, well or not. It is for the holder of the event to learn which.
+inline bool has_ended(const event& copy) {
+	bool complete = false;
+	return cze_event_query(copy.get(), &complete) == CZE_OK ? complete : !cze_commands_may_run();
+}
+
+inline bool uses_v2_adapter(const sycl::queue& queue) {
+	return queue.get_device().get_platform().get_info<sycl::info::platform::name>().find("V2") != std::string::npos;
+}
+
+/// The v2 adapter always signals counter-based events, and the legacy one does when it is told to use the driver's
+/// in-order lists.
+inline bool has_counter_based_events(const sycl::queue& queue) {
+	const char* const driver_lists = std::getenv("UR_L0_USE_DRIVER_INORDER_LISTS");
+	return uses_v2_adapter(queue) || (driver_lists != nullptr && std::strtol(driver_lists, nullptr, 10) != 0);
+}
+
 } // namespace detail
 
 /// A backend whose device `i` is that of `queues[i]`. The queues' contexts must outlive it.
@@ -60,12 +79,15 @@ inline backend adopt(const std::vector<sycl::queue>& queues, const bool profilin
 /// copy() is all that most programs need, and costs a mark on the queue before and after. A caller who knows where
 /// kernels and copies alternate can order them with no command at all: by wait_for() and enqueue() for a copy, and by
 /// submit() for a kernel.
+///
+/// A copy cannot join a SYCL graph, so it is refused while the queue records one.
 class sycl_lane {
   public:
 	sycl_lane(const backend& backend, sycl::queue queue)
 	    : m_queue(std::move(queue)), m_backend(backend), m_device(find_device(backend, m_queue)),
 	      m_lane(std::make_unique<lane>(backend, m_device, detail::native_device_of(m_queue).context)),
-	      m_held(std::make_unique<held>()) {}
+	      m_held(std::make_unique<held>()), m_flags(detail::has_counter_based_events(m_queue) ? CZE_COPY_UNFLUSHED : 0),
+	      m_offer_flags(detail::uses_v2_adapter(m_queue) ? 0 : m_flags) {}
 
 	sycl_lane(const sycl_lane&) = delete;
 	sycl_lane(sycl_lane&&) = default;
@@ -91,6 +113,7 @@ class sycl_lane {
 
 	/// Kernel, then copy: the next copy, and so every later one, waits for all that the queue holds now.
 	void wait_for_queue() {
+		refuse_while_recording();
 		if(!m_queue.ext_oneapi_empty()) { wait_for(mark()); }
 	}
 
@@ -99,7 +122,9 @@ class sycl_lane {
 
 	/// For a copy that must follow unfinished work of the queue. Where the queue would send the very command that we
 	/// would, this leaves it to the queue and gives its event, which later copies follow. Otherwise it does nothing.
-	std::optional<sycl::event> hand_over(const cze_copy& request) {
+	std::optional<sycl::event> hand_over(cze_copy request) {
+		refuse_while_recording();
+		request.flags |= m_offer_flags;
 		const auto run = detail::ask<cze_run>(cze_lane_offer, m_lane->get(), &request);
 		if(run.bytes == 0) { return std::nullopt; }
 		return m_awaited[1] = m_queue.memcpy(run.dest, run.source, run.bytes);
@@ -107,6 +132,8 @@ class sycl_lane {
 
 	/// Submits a copy that is ordered against the queue only as far as the other two steps say.
 	event enqueue(cze_copy request) {
+		refuse_while_recording();
+		request.flags |= m_flags;
 		release_finished();
 		m_native_waits.clear();
 		if(m_awaited[0] == m_awaited[1]) { m_awaited[1].reset(); }
@@ -126,8 +153,8 @@ class sycl_lane {
 		cze_event* handle = nullptr;
 		const auto status = cze_lane_copy(m_lane->get(), &request, &handle);
 		event done(handle);
-		// A copy that failed waits for nothing, unless its message says that its commands may still run.
-		const bool may_wait = status == CZE_OK || std::strstr(cze_last_error(), "may still run") != nullptr;
+		// A copy that failed waits for nothing, unless its commands may still run.
+		const bool may_wait = status == CZE_OK || cze_commands_may_run();
 		for(const auto& awaited : m_awaited) {
 			if(awaited.has_value() && may_wait) { m_held->kernels.push_back({*awaited, {}}); }
 		}
@@ -143,24 +170,20 @@ class sycl_lane {
 	/// Copy, then kernel: all that the queue gets from now on waits for the copies so far.
 	void make_queue_wait() {
 		if(const auto copies = wrap_copies()) { m_held->copies.back().waiter = mark(*copies); }
+		m_last_copy = {};
 	}
 
 	/// The same with no mark: submits a command group that runs after the copies so far.
 	template <typename CommandGroup>
 	sycl::event submit(const CommandGroup& group) {
-		const auto previous = m_last_copy;
 		const auto copies = wrap_copies();
-		try {
-			const auto event = m_queue.submit([&](sycl::handler& handler) {
-				if(copies.has_value()) { handler.depends_on(*copies); }
-				group(handler);
-			});
-			if(copies.has_value()) { m_held->copies.back().waiter = event; }
-			return event;
-		} catch(...) {
-			m_last_copy = previous;
-			throw;
-		}
+		const auto event = m_queue.submit([&](sycl::handler& handler) {
+			if(copies.has_value()) { handler.depends_on(*copies); }
+			group(handler);
+		});
+		if(copies.has_value()) { m_held->copies.back().waiter = event; }
+		m_last_copy = {};
+		return event;
 	}
 
   private:
@@ -195,7 +218,20 @@ class sycl_lane {
 	/// What the next copy waits for: the event that the caller named, and the last copy that was handed over.
 	std::array<std::optional<sycl::event>, 2> m_awaited;
 	std::vector<void*> m_native_waits;
+	/// It is forgotten only once the queue waits for it, so that a submission which throws loses no order.
 	event m_last_copy;
+	/// What every copy gets.
+	uint64_t m_flags;
+	/// Where the cache matters, v2 copies on the compute engine and needs no flush. The legacy adapter would miss it.
+	uint64_t m_offer_flags;
+
+	void refuse_while_recording() const {
+		if(m_queue.ext_oneapi_get_state() == sycl::ext::oneapi::experimental::queue_state::recording) {
+			throw error(CZE_ERROR_INVALID_ARGUMENT,
+			    "the SYCL queue is recording a graph, which a copy cannot join; copy after end_recording, or record "
+			    "the queue's own memcpy");
+		}
+	}
 
 	static uint32_t find_device(const backend& backend, const sycl::queue& queue) {
 		const auto native = detail::native_device_of(queue);
@@ -221,20 +257,24 @@ class sycl_lane {
 	std::optional<sycl::event> wrap_copies() {
 		release_finished();
 		std::optional<sycl::event> wrapper;
-		if(m_last_copy && !m_last_copy.is_complete()) {
+		if(m_last_copy && !detail::has_ended(m_last_copy)) {
+			refuse_while_recording();
+			// The queue would wait for ever for a copy that a lost device has cut short.
+			bool complete = false;
+			const auto status = cze_event_query(m_last_copy.get(), &complete);
+			if(status == CZE_ERROR_DEVICE_LOST && cze_commands_may_run()) { check(status); }
 			wrapper = sycl::make_event<detail::level_zero>(
 			    {static_cast<ze_event_handle_t>(m_last_copy.native()), sycl::ext::oneapi::level_zero::ownership::keep},
 			    m_queue.get_context());
 			m_held->copies.push_back({m_last_copy, *wrapper, {}});
 		}
-		m_last_copy = {};
 		return wrapper;
 	}
 
 	void release_finished() {
 		auto& kernels = m_held->kernels;
 		auto& copies = m_held->copies;
-		while(!kernels.empty() && kernels.front().waiter && kernels.front().waiter.is_complete()) {
+		while(!kernels.empty() && kernels.front().waiter && detail::has_ended(kernels.front().waiter)) {
 			kernels.pop_front();
 		}
 		while(!copies.empty()) {

@@ -4,13 +4,16 @@ enable_language(CXX)
 include(Tools.cmake)
 include(Programs.cmake)
 
-add_rust_test(rust -- --skip card::)
+add_rust_test(rust -- --skip card:: --skip slow_)
+add_rust_test(rust/slow --tests -- slow_)
+mark_slow(rust/slow)
 
 # The declarations
 
 if(SIM_CARD_PACKAGES)
   add_script_test(level_zero_declarations declarations.sh "${CELERITY_ZE_CARGO}" "${CELERITY_ZE_CARGO_DIR}"
     "${CMAKE_C_COMPILER}" "${SIM_CARD_PACKAGES}/root/usr/include/level_zero/ze_api.h")
+  mark_slow(level_zero_declarations)
 endif()
 add_program(abi_pin c/abi_pin.c)
 set_target_properties(abi_pin PROPERTIES C_STANDARD 11)
@@ -76,20 +79,26 @@ if(DPCPP)
     add_emulator_test(sycl_bridge/${mode}/without-first-half ${bridge} without-first-half)
     add_emulator_test(sycl_bridge/${mode}/without-second-half ${bridge} without-second-half)
     add_emulator_test(mlp/${mode} PROJECT mlp COMMAND "${projects}/mlp/mlp" 64 40 ENVIRONMENT ${mode_${mode}})
+    mark_slow(sycl_bridge/${mode}/without-first-half sycl_bridge/${mode}/without-second-half mlp/${mode})
   endforeach()
+  add_emulator_test(sycl_order/unflushed PROJECT sycl_order COMMAND "${projects}/sycl_order/sycl_order"
+    ENVIRONMENT ${mode_immediate} UR_L0_USE_DRIVER_INORDER_LISTS=1 ZE_EMULATOR_PROFILE=arc-a770-26.01)
   add_emulator_test(sycl_bridge/old-driver PROJECT sycl COMMAND "${projects}/sycl/sycl_bridge"
     ENVIRONMENT ZE_EMULATOR_PROFILE=old-driver ${sanitizer_under_sycl})
   add_emulator_test(sycl_order/unordered PROJECT sycl_order COMMAND "${projects}/sycl_order/sycl_order" unordered)
   set_tests_properties(sycl_order/unordered PROPERTIES PASS_REGULAR_EXPRESSION "the order broke")
   add_emulator_test(report PROJECT installed COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/scripts/report.sh" "${prefix}" "${DPCPP}")
+  mark_slow(build/mlp report sycl_bridge/old-driver sycl_bridge/immediate sycl_bridge/v2)
 endif()
 if(DPCPP AND PNG_FOUND)
   add_project(wave examples_cpp/wave "${DPCPP}")
   foreach(mode IN LISTS dpcpp_modes)
     add_emulator_test(wave/${mode} PROJECT wave COMMAND "${projects}/wave/wave" 64 60 wave-${mode}.png
       ENVIRONMENT ${mode_${mode}} ZE_EMULATOR_DEVICES=4)
+    mark_slow(wave/${mode})
   endforeach()
   add_emulator_test(wave/no-peers PROJECT wave COMMAND "${projects}/wave/wave" 32 20 ENVIRONMENT ZE_EMULATOR_PEERS=0)
+  mark_slow(build/wave wave/no-peers)
 endif()
 
 # The kernel
@@ -110,6 +119,10 @@ foreach(way IN LISTS packaging_ways)
     "CARGO=${CELERITY_ZE_CARGO}" "CC=${CMAKE_C_COMPILER}" "CXX=${CMAKE_CXX_COMPILER}" "CMAKE_GENERATOR=${CMAKE_GENERATOR}"
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/packaging/consume.sh" ${way} "${PROJECT_BINARY_DIR}")
   set_tests_properties(packaging/${way} PROPERTIES RESOURCE_LOCK packages FIXTURES_REQUIRED installed)
+  # These compile the library again.
+  if(way MATCHES "git|subdirectory|cargo")
+    mark_slow(packaging/${way})
+  endif()
 endforeach()
 
 # Celerity

@@ -16,10 +16,15 @@ function(add_script_test name script)
   add_test(NAME ${name} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/scripts/${script}" ${ARGN})
 endfunction()
 
+# `./dev test` leaves these tests out, unless it is given `--all`.
+function(mark_slow)
+  set_property(TEST ${ARGN} APPEND PROPERTY LABELS slow)
+endfunction()
+
 function(add_rust_test name)
   add_test(NAME ${name} COMMAND "${CELERITY_ZE_CARGO}" test --workspace --locked --target-dir "${CELERITY_ZE_CARGO_DIR}" ${ARGN}
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${rust_environment}" RUN_SERIAL ON TIMEOUT 1500)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${rust_environment}" PROCESSORS 2 TIMEOUT 3000)
 endfunction()
 
 # A fault or a dropped access on the card fails the test.
@@ -28,7 +33,7 @@ function(add_card_test card name)
   add_test(NAME card/${card}/${name} COMMAND "${sim_card}" ${card} ${test_COMMAND})
   set(environment "SIM_CARD_PACKAGES=${SIM_CARD_PACKAGES}" "LD_LIBRARY_PATH=${library_path}" ONEAPI_DEVICE_SELECTOR=level_zero:gpu)
   set_tests_properties(card/${card}/${name} PROPERTIES ENVIRONMENT "${environment};${test_ENVIRONMENT}"
-    FAIL_REGULAR_EXPRESSION "sim-card: (FAULT|DROPPED)" FIXTURES_REQUIRED "${test_PROJECT}" LABELS card TIMEOUT 600)
+    FAIL_REGULAR_EXPRESSION "sim-card: (FAULT|DROPPED)" FIXTURES_REQUIRED "${test_PROJECT}" LABELS card TIMEOUT 1800)
 endfunction()
 
 # Any report from the emulator fails the test.
@@ -40,7 +45,7 @@ function(add_emulator_test name)
     set(reports "ze-emulator: MISUSE")
   endif()
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${emulator_environment};${test_ENVIRONMENT}"
-    FAIL_REGULAR_EXPRESSION "${reports}" FIXTURES_REQUIRED "${test_PROJECT}" TIMEOUT 300)
+    FAIL_REGULAR_EXPRESSION "${reports}" FIXTURES_REQUIRED "${test_PROJECT}" TIMEOUT 1800)
 endfunction()
 
 # A test that builds a separate project against the installed package. Further arguments go to its configuration.

@@ -67,9 +67,10 @@ if(DPCPP)
   set(library_path "${dpcpp_root}/lib:${loader_folder}:$ENV{LD_LIBRARY_PATH}")
   list(APPEND emulator_environment "LD_LIBRARY_PATH=${library_path}" ONEAPI_DEVICE_SELECTOR=level_zero:gpu)
   list(APPEND rust_environment TEST_KERNELS=1 "ZE_EMULATOR_OPENCL=${dpcpp_root}/lib/libOpenCL.so.1")
-  # Each test's process builds the kernel anew, and the CPU runtime's vectoriser is most of that time.
-  list(APPEND emulator_environment CL_CONFIG_USE_VECTORIZER=False)
-  list(APPEND rust_environment CL_CONFIG_USE_VECTORIZER=False)
+  # Compiling kernels would be most of a test's time, and the CPU runtime's vectoriser most of that.
+  set(quick_kernels "ZE_EMULATOR_CACHE=${PROJECT_BINARY_DIR}/kernels" CL_CONFIG_USE_VECTORIZER=False)
+  list(APPEND emulator_environment ${quick_kernels})
+  list(APPEND rust_environment ${quick_kernels})
 endif()
 # The runtimes leak. Their compilers allocate so often that whole stack traces would make a test ten times as slow.
 set(sanitizer_under_sycl ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2)

@@ -4,7 +4,7 @@ use loom::cell::UnsafeCell;
 use loom::sync::atomic;
 use loom::thread;
 
-#[path = "../src/queue/pool.rs"]
+#[path = "../src/base/pool.rs"]
 mod pool;
 
 /// Stands for a native event. loom fails the test if a reset is not ordered after every earlier use.

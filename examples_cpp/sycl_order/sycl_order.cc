@@ -1,4 +1,5 @@
-// Checks on every Level Zero GPU that no copy overtakes a SYCL kernel, and no kernel a copy. `cze report` runs it.
+// Checks on every Level Zero GPU that no copy overtakes a SYCL kernel, and no kernel a copy, and that a copy
+// sees what a finished kernel has left in the GPU's cache. `cze report` runs it.
 //
 //   icpx -fsycl sycl_order.cc -lcelerity_ze && ./a.out [unordered]
 //
@@ -10,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
+#include <thread>
 
 namespace {
 
@@ -17,8 +19,14 @@ constexpr int rounds = 6;
 constexpr size_t side = 128;
 constexpr size_t cells = side * side;
 
-/// How the lane and the queue are ordered.
-enum class means : uint8_t { marks, events, hand_over, none };
+/// How the lane and the queue are ordered. Celerity polls: unlike a wait, that flushes no cache.
+enum class means : uint8_t { marks, events, hand_over, polling, none };
+
+void poll(const sycl::event& event) {
+	while(!cze::detail::is_complete(event)) {
+		std::this_thread::yield();
+	}
+}
 
 struct route {
 	const char* name;
@@ -48,6 +56,9 @@ int run_rounds(const cze::backend& backend, sycl::queue& queue, const route& rou
 		const auto read = [=](sycl::handler& handler) { handler.single_task([=] { seen[round] = y[cells - 1]; }); };
 		if(used == means::marks) {
 			lane.copy(request);
+		} else if(used == means::polling) {
+			poll(written);
+			lane.enqueue(request);
 		} else if(used != means::hand_over || !lane.hand_over(request).has_value()) {
 			if(used != means::none) { lane.wait_for(written); }
 			lane.enqueue(request);
@@ -63,8 +74,9 @@ int run_rounds(const cze::backend& backend, sycl::queue& queue, const route& rou
 }
 
 int check_device(const sycl::device& device, const std::vector<means>& all_means) {
-	std::printf("%s, driver %s\n", device.get_info<sycl::info::device::name>().c_str(),
-	    device.get_info<sycl::info::device::driver_version>().c_str());
+	std::printf("%s, driver %s, under %s\n", device.get_info<sycl::info::device::name>().c_str(),
+	    device.get_info<sycl::info::device::driver_version>().c_str(),
+	    device.get_platform().get_info<sycl::info::platform::name>().c_str());
 	sycl::queue queue(device, sycl::property::queue::in_order{});
 	const auto backend = cze::adopt({queue});
 	int all_wrong = 0;
@@ -82,21 +94,44 @@ int check_device(const sycl::device& device, const std::vector<means>& all_means
 	return all_wrong;
 }
 
+/// Returns the number of rounds in which a peer did not see what a finished kernel had written.
+int check_pair(const sycl::device& writer, const sycl::device& reader) {
+	std::vector queues{
+	    sycl::queue(writer, sycl::property::queue::in_order{}), sycl::queue(reader, sycl::property::queue::in_order{})};
+	const auto backend = cze::adopt(queues);
+	if(!backend.are_peers(0, 1)) { return 0; }
+	const auto source = backend.alloc_device<int>(0, cells);
+	const auto dest = backend.alloc_host<int>(cells);
+	const auto layout = cze::strided(cze::box_at({0, 0, 0}, {1, side, side}));
+	const std::array shapes{cze::box_at({0, 0, 0}, {1, side, side}), cze::box_at({0, 0, side - 1}, {1, side, 1})};
+	cze::sycl_lane lane(backend, queues[1]);
+	int wrong = 0;
+	for(int round = 0; round < rounds; ++round) {
+		poll(queues[0].parallel_for(cells, [=, x = source.get()](const sycl::id<1> cell) { x[cell] = round + 1; }));
+		const std::array boxes{shapes.at(round % shapes.size())};
+		lane.enqueue(cze::request(source.get(), layout, dest.get(), layout, boxes, sizeof(int))).wait();
+		wrong += dest[cells - 1] == round + 1 ? 0 : 1;
+	}
+	std::printf("  %-24s%d of %d rounds stale\n", "read by the next GPU", wrong, rounds);
+	return wrong;
+}
+
 } // namespace
 
 int main(const int argc, char** const argv) try {
 	const bool unordered = argc > 1 && std::string_view(argv[1]) == "unordered";
-	const auto all_means =
-	    unordered ? std::vector{means::none} : std::vector{means::marks, means::events, means::hand_over};
-	int devices = 0;
-	int wrong = 0;
+	const auto all_means = unordered ? std::vector{means::none}
+	                                 : std::vector{means::marks, means::events, means::hand_over, means::polling};
+	std::vector<sycl::device> gpus;
 	for(const auto& device : sycl::device::get_devices(sycl::info::device_type::gpu)) {
-		if(device.get_backend() == sycl::backend::ext_oneapi_level_zero) {
-			wrong += check_device(device, all_means);
-			++devices;
-		}
+		if(device.get_backend() == sycl::backend::ext_oneapi_level_zero) { gpus.push_back(device); }
 	}
-	if(devices == 0) {
+	int wrong = 0;
+	for(size_t index = 0; index < gpus.size(); ++index) {
+		wrong += check_device(gpus[index], all_means);
+		if(gpus.size() > 1) { wrong += check_pair(gpus[index], gpus[(index + 1) % gpus.size()]); }
+	}
+	if(gpus.empty()) {
 		std::puts("FAILED: SYCL sees no Level Zero GPU.");
 		return EXIT_FAILURE;
 	}

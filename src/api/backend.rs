@@ -50,8 +50,6 @@ pub struct Backend(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     /// What `alloc_device` and `alloc_host` gave out, by address.
     pub allocations: Mutex<HashMap<usize, ze::Allocation>>,
-    /// What was freed while a launch that was called off still named it.
-    pub condemned: Mutex<Vec<ze::Allocation>>,
     /// Those that are open, by id.
     pub lanes: Mutex<HashMap<u64, Arc<Timeline>>>,
     pub fleet: Fleet,
@@ -83,7 +81,7 @@ impl Backend {
             });
             Ok(startup::gpus_by_handle(settings, &handles)?.into_iter().zip(contexts).collect())
         })?;
-        (0..devices.len()).for_each(|device| backend.0.fleet.take_into_use(device));
+        (0..devices.len()).for_each(|device| backend.0.fleet.probe_for_use(device));
         Ok(backend)
     }
 
@@ -112,9 +110,9 @@ impl Backend {
             options.observer.tally.print_at_exit();
         }
         let housekeeping_due = Throttle::new(settings.timeout * TIMEOUTS_PER_STALL_WARNING);
-        let (allocations, condemned, lanes, packing) = Default::default();
+        let (allocations, lanes, packing) = Default::default();
         let fleet = Fleet::new(devices, settings, options, findings);
-        Ok(Self(Arc::new(Shared { allocations, condemned, lanes, fleet, packing, cost_sources, housekeeping_due })))
+        Ok(Self(Arc::new(Shared { allocations, lanes, fleet, packing, cost_sources, housekeeping_due })))
     }
 
     /// The number of devices. They are numbered from 0.
@@ -144,12 +142,17 @@ impl Backend {
 
     /// Why a device does not use the copy kernel, or `None` if it does.
     pub fn why_no_kernel(&self, device: usize) -> Result<Option<&str>> {
-        Ok(self.0.fleet.module(self.device(device)?.index).err())
+        Ok(self.0.fleet.module(self.device(device)?.index).err().map(Error::message))
+    }
+
+    /// Whether a device uses the copy kernel or, before its first use, is expected to. It builds and probes nothing.
+    pub(crate) fn expects_kernel(&self, device: usize) -> Result<bool> {
+        Ok(self.0.fleet.expects_module(self.device(device)?))
     }
 
     /// Fails if the device cannot make a plain copy on each kind of engine in time.
     pub fn check_device(&self, device: usize) -> Result<()> {
-        self.0.fleet.health(self.device(device)?.index)
+        self.0.fleet.health(self.device(device)?.index).cloned().map_err(Error::clone)
     }
 
     /// What start-up and the checks so far have met.
@@ -243,7 +246,7 @@ impl Drop for Shared {
     fn drop(&mut self) {
         // A stuck copy may yet wake up and write.
         if process::is_forked_child() || !self.fleet.parking.clear() {
-            std::mem::forget((std::mem::take(&mut self.allocations), std::mem::take(&mut self.condemned)));
+            std::mem::forget(std::mem::take(&mut self.allocations));
         }
         self.fleet.options.observer.journal.inspect(|journal| journal.flush());
     }

@@ -1,11 +1,11 @@
 //! A sequence of copies that run in order on one device.
 
 use super::backend::Shared;
-use super::submit::Submitter;
+use super::choice::Chooser;
 use super::{Backend, Buffer};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
-use crate::exec::Runner;
+use crate::exec::{Channel, Runner};
 use crate::plan::Request;
 use crate::queue::{Device, Event};
 use crate::startup::StartingUp;
@@ -21,7 +21,8 @@ pub const MAX_LANES: usize = 4096;
 /// The most events that one request may wait for.
 pub const MAX_WAITS: usize = 4096;
 
-/// Copies on one lane run in order. Those of different lanes overlap if they run on different engines. Threads may share a lane, and then take turns.
+/// Copies on one lane run in order. Those of different lanes overlap if they run on different engines. Threads may share
+/// a lane, and then take turns.
 ///
 /// Dropping it waits for its copies for as long as they make progress.
 #[derive(Debug)]
@@ -30,18 +31,35 @@ pub struct Lane {
     pub(super) device: Arc<Device>,
     pub(super) context: Arc<ze::Context>,
     /// Taken only by `drop`.
-    pub(super) submitter: Mutex<Option<Submitter>>,
+    pub(super) submitter: Mutex<Option<(Chooser, Runner)>>,
 }
 
-/// What the caller knows of a copy's surroundings. It changes the speed, and never the result.
+/// What the caller knows of a copy's surroundings. Join several with `|`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Flags(pub(crate) u64);
 
 impl Flags {
     /// Nothing is known.
     pub const NONE: Self = Self(0);
-    /// The device has a kernel to run that this copy need not follow, so the copy engine would start it sooner.
+    /// The device has a kernel to run that this copy need not follow, so the copy engine would start it sooner. It changes
+    /// the speed, and never the result.
     pub const COMPUTE_BUSY: Self = Self(1);
+    /// Kernels that wrote either side signal counter-based events, as under DPC++'s v2 adapter. On an Arc A-series GPU
+    /// their writes may then still be in its cache, even after they have ended, so the copy flushes that first.
+    /// Kernels on a peer must have ended by then, since a peer's flush waits for nothing.
+    pub const UNFLUSHED: Self = Self(2);
+
+    pub(crate) const fn contains(self, flags: Self) -> bool {
+        self.0 & flags.0 == flags.0
+    }
+}
+
+impl std::ops::BitOr for Flags {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
 }
 
 /// One contiguous run, for the caller to copy.
@@ -95,19 +113,20 @@ impl Backend {
         let fleet = &self.0.fleet;
         fleet.parking.sweep_in_passing();
         device.alive()?;
-        fleet.take_into_use(device.index);
-        let runner = Runner::open(device, &context, fleet.module_in(device, &context), &fleet.options)?;
+        fleet.probe_for_use(device.index);
+        let channel = Channel::open(device, &context, fleet.module_in(device, &context), &fleet.options)?;
+        let runner = Runner::new(channel, context.clone(), &fleet.devices, &fleet.options);
         let mut lanes = lock(&self.0.lanes);
         if lanes.len() + fleet.parking.len() >= MAX_LANES {
             let message = format!("the backend has {MAX_LANES} lanes, which is the limit; destroy or reuse some");
             return Err(Error::new(ErrorKind::Limit, message));
         }
-        lanes.insert(runner.timeline.id, runner.timeline.clone());
+        lanes.insert(runner.own().timeline.id, runner.own().timeline.clone());
         Ok(Lane {
             backend: self.clone(),
             device: device.clone(),
             context,
-            submitter: Mutex::new(Some(Submitter::new(runner))),
+            submitter: Mutex::new(Some((Chooser::new(&fleet.settings), runner))),
         })
     }
 }
@@ -140,7 +159,7 @@ impl Lane {
         }
         let copy =
             RawCopy { source: source.pointer(), dest: dest.pointer(), request: *request, after, after_native: &[] };
-        // To another driver than the first device's, a host buffer is ordinary memory.
+        // To another driver than the first device's, a host buffer is pageable memory.
         let Shared { fleet, packing, .. } = &*self.backend.0;
         let _turn = (self.device.gpu.driver != fleet.devices[0].gpu.driver).then(|| lock(packing));
         // SAFETY: the spans lie within the buffers, which keep their memory and deny access until the copy is done.
@@ -156,7 +175,7 @@ impl Lane {
         outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
-    /// Submits a copy between raw pointers. It keeps no reference into `copy`, and waits only to pack ordinary memory.
+    /// Submits a copy between raw pointers. It keeps no reference into `copy`, and waits only to stage pageable memory.
     ///
     /// # Safety
     /// The bytes of the boxes are valid at both pointers. Until the copy is done they stay so, nothing else writes
@@ -178,12 +197,9 @@ impl Lane {
 
 impl Drop for Lane {
     fn drop(&mut self) {
-        let Some(Submitter { runner, .. }) = self.submitter.get_mut().unwrap_or_else(PoisonError::into_inner).take()
-        else {
-            return;
-        };
-        let id = runner.timeline.id;
-        self.backend.0.fleet.parking.close(runner);
+        let Some((_, runner)) = self.submitter.get_mut().unwrap_or_else(PoisonError::into_inner).take() else { return };
+        let id = runner.own().timeline.id;
+        runner.into_channels().for_each(|channel| self.backend.0.fleet.parking.close(channel));
         if !crate::base::process::is_forked_child() {
             lock(&self.backend.0.lanes).remove(&id);
         }

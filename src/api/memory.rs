@@ -15,14 +15,14 @@ impl Backend {
     pub fn alloc_device(&self, device: usize, size: usize, alignment: usize) -> Result<*mut c_void> {
         let device = self.device(device)?;
         device.alive()?;
-        self.0.fleet.take_into_use(device.index);
+        self.0.fleet.probe_on_first_use(device.index);
         self.register(size, alignment, || {
             ze::Allocation::device(&device.context, device.gpu.raw, size, alignment)
                 .map_err(|failure| device.blame(failure))
         })
     }
 
-    /// Allocates host memory, likewise. It is pinned for the driver of device 0; other drivers copy it by rows.
+    /// Allocates host memory, likewise. It is pinned for the driver of device 0; to other drivers it is pageable.
     pub fn alloc_host(&self, size: usize, alignment: usize) -> Result<*mut c_void> {
         let device = self.device(0)?;
         self.register(size, alignment, || {
@@ -40,17 +40,6 @@ impl Backend {
         if allocation.is_none() && !memory.is_null() {
             let message = format!("{memory:p} was not allocated by this backend, or is already freed");
             return Err(Error::new(ErrorKind::InvalidArgument, message));
-        }
-        let is_still_named = |allocation: &ze::Allocation| {
-            let range = memory as usize..memory as usize + allocation.size();
-            self.0
-                .fleet
-                .devices
-                .iter()
-                .any(|device| lock(&device.still_named).iter().any(|address| range.contains(address)))
-        };
-        if let Some(allocation) = allocation.filter(is_still_named) {
-            lock(&self.0.condemned).push(allocation);
         }
         Ok(())
     }

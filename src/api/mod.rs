@@ -1,6 +1,7 @@
 //! The safe Rust API: backend, lane, buffer and event.
 
 mod backend;
+mod choice;
 mod event;
 mod lane;
 mod memory;

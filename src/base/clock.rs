@@ -1,7 +1,31 @@
-//! A clock that is cheap enough for every submission and every turn of a busy loop.
+//! A clock that is cheap enough for every submission and every turn of a busy loop, and the one way to wait.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// A wait polls without a pause for this long, so that short ones end promptly.
+const SPIN: Duration = Duration::from_millis(2);
+/// After that it sleeps for this share of the time that it has taken so far, up to the longest nap.
+const NAP_DIVISOR: u32 = 64;
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+
+/// Polls until the answer is yes or the time is up. Intel's driver would spin for the whole of a wait, and would wait
+/// on a lost device for ever.
+pub(crate) fn wait_until<E>(timeout: Duration, mut poll: impl FnMut() -> Result<bool, E>) -> Result<bool, E> {
+    let start = Instant::now();
+    loop {
+        let waited = start.elapsed();
+        if poll()? {
+            return Ok(true);
+        }
+        if waited >= timeout {
+            return Ok(false);
+        }
+        if waited > SPIN {
+            std::thread::sleep((waited / NAP_DIVISOR).min(LONGEST_NAP));
+        }
+    }
+}
 
 /// Monotonic time, good to a few milliseconds.
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,6 @@
 //! What a backend has done so far.
 
-use super::words::{Direction, Engine, Fallback, Strategy, Summary, Way};
+use super::words::{Direction, Fallback, Strategy, Summary, Way};
 use super::{lock, process};
 use std::fmt;
 use std::io::Write;
@@ -26,7 +26,7 @@ pub struct Counters {
     pub runs: u64,
     /// The most events that the lanes' pools have held at once.
     pub peak_events: u64,
-    /// Requests, by [`Engine`]. Those that were handed back count for neither.
+    /// Requests, by [`Engine`](crate::Engine). Those that were handed back count for neither.
     pub engines: [u64; 2],
     /// Requests that two peers packed and unpacked.
     pub relayed: u64,
@@ -78,47 +78,48 @@ impl fmt::Display for Counters {
 /// The live counters.
 #[derive(Debug, Default)]
 pub(crate) struct Tally {
-    requests: [[AtomicU64; 4]; 5],
-    bytes: [[AtomicU64; 4]; 5],
-    fallbacks: [AtomicU64; 4],
-    /// Both count what exceeds one per request, so that a plain copy has two atomics fewer to update.
-    extra_commands: AtomicU64,
-    extra_runs: AtomicU64,
+    counters: Mutex<Counters>,
+    /// What the lanes' pools hold now.
     events: AtomicU64,
-    peak_events: AtomicU64,
-    /// By engine and class of size, so that one atomic serves both counts. The last row is for those handed back.
-    sizes: [[AtomicU64; 8]; 3],
-    relayed: AtomicU64,
-    staged: AtomicU64,
-    pub submit_ns: AtomicU64,
-    pub pending_ns: AtomicU64,
-    pub device_ns: AtomicU64,
 }
 
 impl Tally {
     pub fn add_request(&self, summary: &Summary, commands: u64, fallback: Option<Fallback>) {
-        let (direction, strategy) = (summary.direction as usize, summary.strategy as usize);
-        self.requests[direction][strategy].fetch_add(1, Relaxed);
-        self.bytes[direction][strategy].fetch_add(summary.shape.bytes, Relaxed);
-        for (extra, count) in [(&self.extra_commands, commands), (&self.extra_runs, summary.shape.runs)] {
-            if count != 1 {
-                extra.fetch_add(count.wrapping_sub(1), Relaxed);
-            }
+        let Summary { direction, shape, strategy, engine, way } = *summary;
+        let mut counters = lock(&self.counters);
+        counters.requests[direction as usize][strategy as usize] += 1;
+        counters.bytes[direction as usize][strategy as usize] += shape.bytes;
+        counters.commands += commands;
+        counters.runs += shape.runs;
+        counters.sizes[(shape.bytes.max(1).ilog2() as usize / 4).min(SIZE_CLASSES.len() - 1)] += 1;
+        match way {
+            Way::Direct => {}
+            Way::Relayed => counters.relayed += 1,
+            Way::Staged => counters.staged += 1,
+            Way::Handed => counters.handed_back += 1,
         }
-        let row = if summary.way == Way::Handed { Engine::ALL.len() } else { summary.engine as usize };
-        self.sizes[row][(summary.shape.bytes.max(1).ilog2() / 4).min(7) as usize].fetch_add(1, Relaxed);
-        let way = match summary.way {
-            Way::Relayed => Some(&self.relayed),
-            Way::Staged => Some(&self.staged),
-            Way::Direct | Way::Handed => None,
-        };
-        for counter in way.into_iter().chain(fallback.map(|fallback| &self.fallbacks[fallback as usize])) {
-            counter.fetch_add(1, Relaxed);
+        if way != Way::Handed {
+            counters.engines[engine as usize] += 1;
+        }
+        if let Some(fallback) = fallback {
+            counters.fallbacks[fallback as usize] += 1;
         }
     }
 
+    pub fn add_submit_time(&self, nanoseconds: u64) {
+        lock(&self.counters).submit_ns += nanoseconds;
+    }
+
+    pub fn add_end(&self, pending_ns: u64, device_ns: u64) {
+        let mut counters = lock(&self.counters);
+        counters.pending_ns = counters.pending_ns.saturating_add(pending_ns);
+        counters.device_ns = counters.device_ns.saturating_add(device_ns);
+    }
+
     pub fn add_events(&self, count: usize) {
-        self.peak_events.fetch_max(self.events.fetch_add(count as u64, Relaxed) + count as u64, Relaxed);
+        let held = self.events.fetch_add(count as u64, Relaxed) + count as u64;
+        let mut counters = lock(&self.counters);
+        counters.peak_events = counters.peak_events.max(held);
     }
 
     pub fn remove_events(&self, count: usize) {
@@ -126,29 +127,11 @@ impl Tally {
     }
 
     pub fn snapshot(&self) -> Counters {
-        let row = |row: &[AtomicU64; 4]| row.each_ref().map(|counter| counter.load(Relaxed));
-        // Read before the requests, so that an empty request's -1 never shows without its +1.
-        let [commands, runs] = [&self.extra_commands, &self.extra_runs].map(|extra| extra.load(Relaxed));
-        let requests = self.requests.each_ref().map(row);
-        let total: u64 = requests.as_flattened().iter().sum();
-        let sizes = self.sizes.each_ref().map(|row| row.each_ref().map(|counter| counter.load(Relaxed)));
-        let [compute, copy, handed_back] = sizes.map(|row| row.iter().sum());
-        Counters {
-            engines: [compute, copy],
-            handed_back,
-            relayed: self.relayed.load(Relaxed),
-            staged: self.staged.load(Relaxed),
-            sizes: std::array::from_fn(|class| sizes.iter().map(|row| row[class]).sum()),
-            submit_ns: self.submit_ns.load(Relaxed),
-            pending_ns: self.pending_ns.load(Relaxed),
-            device_ns: self.device_ns.load(Relaxed),
-            requests,
-            bytes: self.bytes.each_ref().map(row),
-            fallbacks: row(&self.fallbacks),
-            commands: total.wrapping_add(commands),
-            runs: total.wrapping_add(runs),
-            peak_events: self.peak_events.load(Relaxed),
+        // The lock may belong to a thread that the child does not have.
+        if process::is_forked_child() {
+            return self.counters.try_lock().map(|counters| counters.clone()).unwrap_or_default();
         }
+        lock(&self.counters).clone()
     }
 
     /// Has the counters printed when the process exits, whether or not the backend is destroyed by then.

@@ -48,7 +48,7 @@ pub enum ErrorKind {
 
 /// An error, whose message names the driver call, its result and the device where there are such.
 #[derive(Clone, thiserror::Error)]
-#[error("{}{}", .0.message, if .0.commands_may_run { "; its commands may still run, so keep its memory until the lane is idle" } else { "" })]
+#[error("{}{}", .0.message, if .0.commands_may_run { "; its commands may still run, so keep its memory until the backend is destroyed" } else { "" })]
 pub struct Error(Box<Details>);
 
 /// Boxed, so that a result which is no error fits a register.
@@ -85,6 +85,10 @@ impl Error {
         self.0.commands_may_run
     }
 
+    pub(crate) fn message(&self) -> &str {
+        &self.0.message
+    }
+
     pub(crate) fn with_running_commands(mut self) -> Self {
         self.0.commands_may_run = true;
         self
@@ -98,7 +102,7 @@ impl Error {
     /// Says what was going on.
     #[cold]
     pub(crate) fn during(mut self, activity: impl Display) -> Self {
-        self.0.message = format!("{activity}: {self}");
+        self.0.message = format!("{activity}: {}", self.0.message);
         self
     }
 }
@@ -107,6 +111,14 @@ impl From<std::collections::TryReserveError> for Error {
     fn from(error: std::collections::TryReserveError) -> Self {
         Self::new(ErrorKind::OutOfMemory, format!("the heap has no room for the request's bookkeeping: {error}"))
     }
+}
+
+pub(crate) fn invalid_request<T>(message: String) -> Result<T> {
+    Err(Error::new(ErrorKind::InvalidRequest, message))
+}
+
+pub(crate) fn no_peer_access<T>(message: String) -> Result<T> {
+    Err(Error::new(ErrorKind::NoPeerAccess, message))
 }
 
 /// Comes before any lock: in a forked child, a lock may belong to a thread that does not exist.

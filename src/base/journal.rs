@@ -1,46 +1,64 @@
-//! The process's trace file: lines of JSON, through a buffer of fixed size. A failure ends the trace and nothing else.
+//! The process's trace file: lines of JSON. A failure ends the trace and nothing else.
+//!
+//! Lines gather in memory, and only threads that submit write them out. So a poll never waits for the file system.
 
 use super::clock::Timestamp;
 use super::{lock, process};
 use serde::Serialize;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
-const BUFFER_BYTES: usize = 64 << 10;
+/// Lines are written out once they come to this much.
+const BATCH_BYTES: usize = 32 << 10;
 
 #[derive(Debug)]
 pub struct Journal {
     pub began: Timestamp,
     path: PathBuf,
-    /// With the length of the file's whole lines.
-    writer: Mutex<Option<(BufWriter<Capped>, u64)>>,
+    /// Whole lines that are not in the file yet, or `None` once the trace has ended.
+    unwritten: Mutex<Option<Vec<u8>>>,
+    output: Mutex<Output>,
 }
 
-/// A file that stays within `ulimit -f`. Going past that would kill the program.
 #[derive(Debug)]
-struct Capped {
+struct Output {
     file: File,
     length: u64,
+    /// That of `ulimit -f`. Going past it would kill the program.
     most: u64,
+    /// Changes places with the unwritten lines, so that neither needs new memory.
+    batch: Vec<u8>,
 }
 
-impl Capped {
+impl Output {
     fn new(file: File) -> Self {
         let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: u64::MAX };
         // SAFETY: the output is a local.
         unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-        Self { file, length: 0, most: limit.rlim_cur }
+        Self { file, length: 0, most: limit.rlim_cur, batch: Vec::with_capacity(2 * BATCH_BYTES) }
+    }
+
+    fn write_batch(&mut self) -> io::Result<()> {
+        let length = self.length + self.batch.len() as u64;
+        if length > self.most {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.file.write_all(&self.batch)?;
+        self.length = length;
+        self.batch.clear();
+        Ok(())
     }
 }
 
-impl Write for Capped {
+/// Appends to a vector, and fails if the heap has no room.
+struct Fallible<'a>(&'a mut Vec<u8>);
+
+impl Write for Fallible<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.length + bytes.len() as u64 > self.most {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        self.file.write(bytes).inspect(|&written| self.length += written as u64)
+        self.0.try_reserve(bytes.len())?;
+        self.0.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -60,9 +78,9 @@ impl Journal {
             let (path, file) = create(start)
                 .inspect_err(|why| log::warn!("no trace is written to {}: {why}", start.display()))
                 .ok()?;
-            let writer = Mutex::new(Some((BufWriter::with_capacity(BUFFER_BYTES, Capped::new(file)), 0)));
-            let journal = Self { began: Timestamp::precise(), path, writer };
-            journal.write(header);
+            let unwritten = Mutex::new(Some(Vec::with_capacity(2 * BATCH_BYTES)));
+            let journal = Self { began: Timestamp::precise(), path, unwritten, output: Mutex::new(Output::new(file)) };
+            journal.add(header);
             journal.flush();
             // SAFETY: the handler does not unwind, and glibc runs it before it unloads this library.
             unsafe { libc::atexit(flush_at_exit) };
@@ -71,33 +89,44 @@ impl Journal {
         JOURNAL.get_or_init(open).as_ref()
     }
 
-    pub fn write(&self, line: &impl Serialize) {
-        self.attempt(|writer| {
-            serde_json::to_writer(&mut *writer, line)?;
-            writer.write_all(b"\n").map(|()| writer.buffer().len() > BUFFER_BYTES / 2)
-        });
+    /// Touches no file.
+    pub fn add(&self, line: &impl Serialize) {
+        let mut unwritten = lock(&self.unwritten);
+        let Some(lines) = &mut *unwritten else { return };
+        let mut writer = Fallible(lines);
+        if let Err(why) =
+            serde_json::to_writer(&mut writer, line).map_err(Into::into).and_then(|()| writer.write_all(b"\n"))
+        {
+            *unwritten = None;
+            self.warn(&why);
+        }
+    }
+
+    pub fn flush_if_due(&self) {
+        if lock(&self.unwritten).as_ref().is_some_and(|lines| lines.len() >= BATCH_BYTES) {
+            self.flush();
+        }
     }
 
     pub fn flush(&self) {
-        if !process::is_forked_child() {
-            self.attempt(|_| Ok(true));
+        if process::is_forked_child() {
+            return;
+        }
+        let mut output = lock(&self.output);
+        match &mut *lock(&self.unwritten) {
+            Some(lines) => std::mem::swap(lines, &mut output.batch),
+            None => return,
+        }
+        if let Err(why) = output.write_batch() {
+            *lock(&self.unwritten) = None;
+            // Without a torn last line, what was written can still be replayed.
+            let _ = output.file.set_len(output.length);
+            self.warn(&why);
         }
     }
 
-    /// `write` says whether to flush after it.
-    fn attempt(&self, write: impl FnOnce(&mut BufWriter<Capped>) -> io::Result<bool>) {
-        let mut open = lock(&self.writer);
-        let Some((writer, whole)) = &mut *open else { return };
-        match write(writer)
-            .and_then(|flush| flush.then(|| writer.flush().map(|()| writer.get_ref().length)).transpose())
-        {
-            Ok(length) => *whole = length.unwrap_or(*whole),
-            Err(why) => {
-                // Without a torn last line, what was written can still be replayed.
-                open.take().map(|(writer, whole)| writer.into_parts().0.file.set_len(whole));
-                log::warn!("the trace {} ends here: {why}", self.path.display());
-            }
-        }
+    fn warn(&self, why: &io::Error) {
+        log::warn!("the trace {} ends here: {why}", self.path.display());
     }
 }
 

@@ -67,7 +67,7 @@ pub struct cze_copy {
     pub native_wait_events: *const *mut c_void,
     /// Their number.
     pub native_wait_event_count: usize,
-    /// 0, or `CZE_COPY_COMPUTE_BUSY`. Unknown bits are refused.
+    /// 0, or any of the `CZE_COPY_*` bits. Unknown bits are refused.
     pub flags: u64,
 }
 
@@ -75,7 +75,12 @@ pub struct cze_copy {
 /// sooner. It changes the speed, and never the result.
 pub const CZE_COPY_COMPUTE_BUSY: u64 = 1;
 
-const _: () = assert!(CZE_COPY_COMPUTE_BUSY == Flags::COMPUTE_BUSY.0);
+/// For `cze_copy.flags`: kernels that wrote either side signal counter-based events, as under DPC++'s v2 adapter. On an Arc
+/// A-series GPU their writes may then still be in its cache, even after they have ended, so the copy flushes that first.
+/// `cze::sycl_lane` sets it by itself.
+pub const CZE_COPY_UNFLUSHED: u64 = 2;
+
+const _: () = assert!(CZE_COPY_COMPUTE_BUSY == Flags::COMPUTE_BUSY.0 && CZE_COPY_UNFLUSHED == Flags::UNFLUSHED.0);
 
 /// One contiguous run.
 #[repr(C)]
@@ -113,7 +118,7 @@ unsafe fn read_copy<'a>(copy: *const cze_copy) -> Result<(RawCopy<'a>, Flags)> {
     // `ze_event_handle_t` as a pointer.
     unsafe {
         let copy = read_sized(copy, "cze_copy", offset_of!(cze_copy, wait_events))?;
-        if copy.flags & !CZE_COPY_COMPUTE_BUSY != 0 {
+        if copy.flags & !(CZE_COPY_COMPUTE_BUSY | CZE_COPY_UNFLUSHED) != 0 {
             let message = format!(
                 "the flags {:#x} have a bit that this version of the library lacks; zero the struct, or update the library",
                 copy.flags

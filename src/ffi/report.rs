@@ -41,7 +41,7 @@ pub struct cze_device_info {
     pub integrated: bool,
     /// Whether lanes get in-order lists. Otherwise barriers order them.
     pub in_order_lists: bool,
-    /// Whether the copy kernel is in use.
+    /// Whether the copy kernel is in use. Before the device's first lane or allocation, whether it will be tried.
     pub copy_kernel: bool,
 }
 
@@ -65,7 +65,8 @@ pub const CZE_STRATEGY_KERNEL: u32 = 2;
 /// One 1D copy per contiguous run.
 pub const CZE_STRATEGY_ROWS: u32 = 3;
 
-/// The index of `cze_counters.fallbacks`: the lane's driver did not allocate one side, so the request went by rows.
+/// The index of `cze_counters.fallbacks`: one side was pageable memory and was not staged, so the request went by native
+/// calls on an import of it.
 pub const CZE_FALLBACK_ORDINARY_MEMORY: u32 = 0;
 /// The kernel failed to build or failed its check, so the request went by native calls.
 pub const CZE_FALLBACK_NO_KERNEL: u32 = 1;
@@ -145,7 +146,7 @@ pub unsafe extern "C" fn cze_backend_device_info(
             max_group_size: info.max_group_size,
             integrated: info.integrated,
             in_order_lists: info.in_order_lists,
-            copy_kernel: backend.why_no_kernel(device as usize)?.is_none(),
+            copy_kernel: backend.expects_kernel(device as usize)?,
         };
         // SAFETY: the ABI's contract.
         unsafe { write_sized(out, "cze_device_info", &info) }

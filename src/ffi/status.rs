@@ -49,6 +49,7 @@ const MESSAGE_CAPACITY: usize = 2048;
 thread_local! {
     // An array has no destructor, so it is still there when `atexit` handlers run.
     static LAST_ERROR: Cell<[u8; MESSAGE_CAPACITY]> = const { Cell::new([0; MESSAGE_CAPACITY]) };
+    static COMMANDS_MAY_RUN: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Keeps the message for `cze_last_error`, and returns the code.
@@ -57,6 +58,7 @@ pub(super) fn report(error: &Error) -> cze_status {
     let mut message = [0; MESSAGE_CAPACITY];
     write_text(&error.to_string(), &mut message);
     LAST_ERROR.set(message);
+    COMMANDS_MAY_RUN.set(error.commands_may_run());
     match error.kind() {
         ErrorKind::InvalidArgument => CZE_ERROR_INVALID_ARGUMENT,
         ErrorKind::InvalidRequest => CZE_ERROR_INVALID_REQUEST,
@@ -91,6 +93,13 @@ pub(super) fn write_text(text: &str, buffer: &mut [u8]) {
 #[unsafe(no_mangle)]
 pub extern "C" fn cze_last_error() -> *const c_char {
     LAST_ERROR.with(|message| message.as_ptr().cast_const().cast())
+}
+
+/// Whether this thread's last failed call was about a copy that failed, and whose commands may still run. If so, keep that
+/// copy's memory and native wait events. A query of its event says so again, until the commands are seen to have ended.
+#[unsafe(no_mangle)]
+pub extern "C" fn cze_commands_may_run() -> bool {
+    COMMANDS_MAY_RUN.get()
 }
 
 /// The library's version, as "major.minor.patch".

@@ -1,10 +1,13 @@
 //! The copy kernel: its module, and one lane's means to launch it.
 
+mod cpu;
 mod tables;
 
+pub(crate) use cpu::copy_on_cpu;
 pub(crate) use tables::{Table, Tables};
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::sides::Sides;
 use crate::plan::{INLINE_ENTRIES, Launch, Plan};
 use crate::queue::Device;
 use crate::ze;
@@ -30,9 +33,19 @@ pub(crate) fn build_module(
     )
 }
 
-/// Kernel handles carry their arguments, so each lane has its own.
+pub(crate) fn no_table_memory() -> Error {
+    Error::new(ErrorKind::OutOfMemory, "there is no pinned memory for the kernel's table")
+}
+
+/// Kernel handles carry their arguments, so each channel has its own. They are created at the first launch.
 #[derive(Debug)]
 pub(crate) struct CopyKernel {
+    module: Arc<ze::Module>,
+    variants: Option<Variants>,
+}
+
+#[derive(Debug)]
+struct Variants {
     inline: Variant,
     table: Variant,
 }
@@ -53,37 +66,41 @@ impl Variant {
 }
 
 impl CopyKernel {
-    pub fn new(module: &Arc<ze::Module>) -> ze::Result<Self> {
-        Ok(Self { inline: Variant::new(module, c"copy_inline")?, table: Variant::new(module, c"copy_table")? })
+    pub fn new(module: Arc<ze::Module>) -> Self {
+        Self { module, variants: None }
     }
 
     /// The entries that a launch of this plan needs in a table: none, if they fit its arguments.
-    pub fn table_size(plan: &Plan, in_any_case: bool) -> usize {
-        if in_any_case || plan.shape().blocks > INLINE_ENTRIES as u64 {
-            Launch::new(plan, [0; 2], 0).table_capacity()
-        } else {
-            0
-        }
+    pub fn table_size(plan: &Plan) -> usize {
+        if plan.shape().blocks > INLINE_ENTRIES as u64 { Launch::new(plan, [0; 2], 0).table_capacity() } else { 0 }
     }
 
     /// Sets the arguments, and returns the kernel with its number of work-groups. The table has [`Self::table_size`].
     pub fn prepare(
         &mut self,
         plan: &Plan,
-        [source, dest]: [*const c_void; 2],
+        bases: Sides<*const c_void>,
         table: Table,
     ) -> ze::Result<(&ze::Kernel, u32)> {
+        let Sides { source, dest } = bases;
+        let variants = match &mut self.variants {
+            Some(variants) => variants,
+            none => none.insert(Variants {
+                inline: Variant::new(&self.module, c"copy_inline")?,
+                table: Variant::new(&self.module, c"copy_table")?,
+            }),
+        };
         let launch = |variant: &Variant| Launch::new(plan, [source as u64, dest as u64], variant.group_shift);
         let (kernel, groups) = if table.is_empty() {
-            let (entries, groups) = launch(&self.inline).inline().expect("`table_size` said that they fit");
-            self.inline.kernel.set_argument(2, &entries)?;
-            (&mut self.inline.kernel, groups)
+            let (entries, groups) = launch(&variants.inline).inline().expect("`table_size` said that they fit");
+            variants.inline.kernel.set_argument(2, &entries)?;
+            (&mut variants.inline.kernel, groups)
         } else {
-            let launch = launch(&self.table);
+            let launch = launch(&variants.table);
             let (entries, shift) = launch.table();
-            self.table.kernel.set_argument(2, &table.address())?;
-            self.table.kernel.set_argument(3, &shift)?;
-            (&mut self.table.kernel, table.fill(entries) << shift)
+            variants.table.kernel.set_argument(2, &table.address())?;
+            variants.table.kernel.set_argument(3, &shift)?;
+            (&mut variants.table.kernel, table.fill(entries) << shift)
         };
         // The driver finds the allocations by these pointers, so they must lie inside them.
         kernel.set_argument(0, &source.wrapping_byte_add(plan.source_span().start as usize))?;

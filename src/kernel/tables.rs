@@ -3,20 +3,20 @@
 //! The kernel reads its table from the host. Uploading it would cost a second command, and one that Intel's driver may
 //! turn into a blocking CPU copy.
 
-use crate::base::error::{ErrorKind, Result};
+use crate::base::error::Result;
 use crate::plan::Entry;
 use crate::queue::Timeline;
 use crate::ze;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-/// The most pinned memory that one lane's tables take, those of its relays included.
+/// The most pinned memory that one channel's tables take.
 const MAX_BYTES: usize = 256 << 20;
 
 const SMALLEST_BLOCK: usize = 16 << 10;
 
 /// Room for one request's entries, which no launch reads yet.
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Table {
     address: usize,
     entries: usize,
@@ -29,14 +29,6 @@ impl Table {
 
     pub fn address(&self) -> usize {
         self.address
-    }
-
-    /// Takes room for so many entries off its front.
-    pub fn split(&mut self, entries: usize) -> Self {
-        let front = Self { address: self.address, entries };
-        self.entries = self.entries.checked_sub(entries).expect("room was taken for every step");
-        self.address += entries * size_of::<Entry>();
-        front
     }
 
     /// Returns the number of entries.
@@ -54,11 +46,11 @@ impl Table {
 struct Block {
     memory: ze::Allocation,
     used: usize,
-    /// The number of the last request with a table in it.
+    /// The number of the last step with a table in it.
     user: u64,
 }
 
-/// Requests end in order, so tables are laid one after another, in blocks that come round again.
+/// Steps end in order, so tables are laid one after another, in blocks that come round again.
 #[derive(Debug)]
 pub(crate) struct Tables {
     context: Arc<ze::Context>,
@@ -71,22 +63,35 @@ impl Tables {
         Self { context, blocks: VecDeque::new(), bytes: 0 }
     }
 
-    /// Room that stays reserved until the lane's request with this `number` has ended, or `None` if there is no memory.
-    pub fn take(&mut self, entries: usize, lane: &Timeline, number: u64) -> Result<Option<Table>> {
+    /// Room for the next launch, or `None` if there is no memory.
+    pub fn take(&mut self, entries: usize, lane: &Timeline) -> Result<Option<Table>> {
         let size = entries * size_of::<Entry>();
         if size == 0 {
             return Ok(Some(Table::default()));
         }
-        self.blocks.back_mut().filter(|last| last.user < lane.ended()).into_iter().for_each(|last| last.used = 0);
+        if let Some(last) = self.blocks.back_mut()
+            && last.user < lane.ended()
+        {
+            last.used = 0;
+        }
         if self.blocks.back().is_none_or(|last| last.used + size > last.memory.size()) {
             let Some(memory) = self.next_block(size, lane)? else { return Ok(None) };
-            self.blocks.push_back(Block { memory, used: 0, user: number });
+            self.blocks.push_back(Block { memory, used: 0, user: 0 });
         }
         Ok(self.blocks.back_mut().map(|last| {
             let address = last.memory.pointer() as usize + last.used;
-            (last.used, last.user) = (last.used + size, number);
+            last.used += size;
             Table { address, entries }
         }))
+    }
+
+    /// Keeps the table that was taken last until the step with this number has ended.
+    pub fn keep_until(&mut self, table: Table, step: u64) {
+        if !table.is_empty()
+            && let Some(last) = self.blocks.back_mut()
+        {
+            last.user = step;
+        }
     }
 
     fn next_block(&mut self, size: usize, lane: &Timeline) -> Result<Option<ze::Allocation>> {
@@ -101,9 +106,8 @@ impl Tables {
         if self.bytes + size > MAX_BYTES {
             return Ok(None);
         }
-        match ze::Allocation::host(&self.context, size, 64).map_err(|failure| lane.device.blame(failure)) {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => Ok(None),
-            block => block.inspect(|_| self.bytes += size).map(Some),
-        }
+        let block = lane.device.unless_out_of_memory(ze::Allocation::host(&self.context, size, 64))?;
+        self.bytes += block.as_ref().map_or(0, ze::Allocation::size);
+        Ok(block)
     }
 }

@@ -83,7 +83,7 @@ pub struct Commands {
     step: [u64; 3],
     /// The slice, row and byte at which the next call starts.
     position: [u64; 3],
-    on_blitter: bool,
+    limits: RegionLimits,
 }
 
 impl Commands {
@@ -113,7 +113,7 @@ impl Commands {
             }
             if rows * slices == 1 { [1, 1, block.width] } else { [slices, rows, width] }
         };
-        Self { block, step, position: [0; 3], on_blitter: limits.are_for_blitter() }
+        Self { block, step, position: [0; 3], limits: *limits }
     }
 
     /// How many calls there are in all.
@@ -138,7 +138,7 @@ impl Iterator for Commands {
     type Item = Command;
 
     fn next(&mut self) -> Option<Command> {
-        let Self { block, step, position, on_blitter } = self;
+        let Self { block, step, position, limits } = self;
         let extents = [block.slices, block.rows, block.width];
         if position[0] == extents[0] {
             return None;
@@ -159,7 +159,10 @@ impl Iterator for Commands {
         let piece = Block { width, rows, slices, ..*block }.with_tight_pitches();
         let narrow = |value: u64| u32::try_from(value).expect("the step keeps every figure within the 32-bit span");
         let pitches = |side: Side| {
-            let row_pitch = if *on_blitter && rows == 1 { row_pitch_for_pixels(width, &side) } else { side.row_pitch };
+            let row_pitch = match limits.are_for_blitter() && rows == 1 {
+                true => row_pitch_for_pixels(width, &side).min(limits.row_pitch.into()),
+                false => side.row_pitch,
+            };
             [narrow(row_pitch), narrow(side.slice_pitch)]
         };
         Some(Command::Region {

@@ -59,10 +59,9 @@ impl Family {
     /// The costs that are assumed where there is no table.
     pub fn default_costs(self) -> Costs {
         match self {
-            Self::Alchemist => intel(223.0, 11.3),
+            Self::Alchemist | Self::Other => intel(223.0, 11.3),
             Self::Battlemage => intel(182.0, 11.3),
             Self::Max => intel(490.0, 45.0),
-            Self::Other => toml::from_str(include_str!("other_gpus.toml")).expect("a test reads this table"),
         }
     }
 }

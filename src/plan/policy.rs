@@ -20,17 +20,21 @@ pub struct Situation {
     pub link: Link,
     /// By engine, the commands that region copies would take.
     pub region_commands: [u64; 2],
-    /// Whether a side is ordinary host memory.
+    /// Whether a side is pageable host memory.
     pub ordinary: bool,
     /// Whether the caller knows of a kernel that the compute engine would run first.
     pub compute_busy: bool,
     /// Whether the lane has an unfinished request that needed the compute engine.
     pub follows_compute: bool,
+    /// Whether it must wait for something that has not happened: an event, native or ours, or its lane's earlier work.
+    pub waits: bool,
+    /// Whether the driver's own copies on the compute engine would give the right bytes.
+    pub compute_copies: bool,
     /// By engine, whether the device has it.
     pub engines: [bool; 2],
     /// Whether the lane has the kernel.
     pub kernel: bool,
-    /// Whether the peer that holds one side could run half of a relay.
+    /// Whether the source is on a peer that could pack it.
     pub relay: bool,
     /// The strategy that the user asked for.
     pub forced_strategy: Option<Strategy>,
@@ -48,6 +52,8 @@ impl Situation {
             ordinary: false,
             compute_busy: false,
             follows_compute: false,
+            waits: false,
+            compute_copies: true,
             engines: [true; 2],
             kernel: true,
             relay: link.is_peer(),
@@ -56,15 +62,46 @@ impl Situation {
         }
     }
 
-    fn kernel_is_forced(&self) -> bool {
-        let can_run = self.kernel && self.engines[Engine::Compute as usize] && !self.ordinary;
-        can_run && self.forced_strategy == Some(Strategy::Kernel)
+    fn has(&self, engine: Engine) -> bool {
+        self.engines[engine as usize]
     }
 
-    /// A forced kernel needs the compute engine, and a missing engine cannot be forced.
+    fn may_take_kernel(&self) -> bool {
+        let can_run = self.kernel && self.has(Engine::Compute) && !self.ordinary;
+        can_run && matches!(self.forced_strategy, None | Some(Strategy::Kernel))
+    }
+
+    fn kernel_is_forced(&self) -> bool {
+        self.may_take_kernel() && self.forced_strategy.is_some()
+    }
+
+    /// The one engine that it must take, if there is one. Right bytes come before what the user asked for.
+    fn required_engine(&self) -> Option<Engine> {
+        if self.kernel_is_forced() {
+            return Some(Engine::Compute);
+        }
+        let wanted =
+            if self.compute_copies || self.may_take_kernel() { self.forced_engine } else { Some(Engine::Copy) };
+        wanted.filter(|&engine| self.has(engine))
+    }
+
     fn allows(&self, engine: Engine) -> bool {
-        let wanted = if self.kernel_is_forced() { Some(Engine::Compute) } else { self.forced_engine };
-        self.engines[engine as usize] && wanted.is_none_or(|wanted| wanted == engine || !self.engines[wanted as usize])
+        self.has(engine) && self.required_engine().is_none_or(|required| required == engine)
+    }
+
+    fn allows_native_copies(&self, engine: Engine) -> bool {
+        let kernel_stands_in = engine == Engine::Compute && !self.compute_copies && self.may_take_kernel();
+        self.allows(engine) && !self.kernel_is_forced() && !kernel_stands_in
+    }
+
+    /// The peer packs at once, since its engine must never wait on behalf of another device.
+    fn allows_relay(&self) -> bool {
+        let is_possible = self.relay && self.kernel && !self.waits && self.shape.bytes <= MAX_RELAY_BYTES;
+        is_possible && self.link == Link::StridedPeer && self.forced_strategy.is_none()
+    }
+
+    fn has_wide_rows(&self) -> bool {
+        self.shape.runs == self.shape.blocks || self.shape.bytes / WIDE_ROW >= self.shape.runs
     }
 
     fn is_forced(&self) -> bool {
@@ -80,11 +117,7 @@ impl Situation {
             Engine::Copy => 0.0,
             Engine::Compute if self.follows_compute => 0.0,
             Engine::Compute if self.compute_busy => costs.busy_wait_us,
-            Engine::Compute
-                if self.shape.runs == self.shape.blocks || self.shape.bytes / WIDE_ROW >= self.shape.runs =>
-            {
-                costs.spare_compute_us
-            }
+            Engine::Compute if self.has_wide_rows() => costs.spare_compute_us,
             Engine::Compute => 0.0,
         }
     }
@@ -151,69 +184,74 @@ impl Decision {
 /// even where the lane lacks it.
 fn each_method(costs: &Costs, situation: &Situation, mut offer: impl FnMut(Way, Engine, Strategy, f64)) {
     let &Situation { shape: Shape { blocks, runs, bytes }, link, ordinary, forced_strategy: forced, .. } = situation;
-    let by_rows = ordinary || matches!(forced, Some(Strategy::Plain | Strategy::Rows));
-    let only_kernel = situation.kernel_is_forced();
-    for engine in [Engine::Copy, Engine::Compute].into_iter().filter(|&engine| situation.allows(engine) && !only_kernel)
-    {
-        let curve = if engine == Engine::Copy { &costs[link].copy } else { &costs[link].compute };
-        if runs > blocks && !by_rows {
-            offer(
-                Way::Direct,
-                engine,
-                Strategy::Region,
-                curve.time(bytes, runs, situation.region_commands[engine as usize]),
-            );
+    let only_rows = ordinary || matches!(forced, Some(Strategy::Plain | Strategy::Rows));
+    let is_contiguous = runs == blocks;
+    for (engine, curve) in [(Engine::Copy, &costs[link].copy), (Engine::Compute, &costs[link].compute)] {
+        if !situation.allows_native_copies(engine) {
+            continue;
         }
-        if runs == blocks || by_rows || forced.is_none() {
-            let mapping = if ordinary {
-                (runs - 1) as f64 * (costs.ordinary_run_us - curve.per_command_us).max(0.0)
-            } else {
-                0.0
-            };
-            offer(
-                Way::Direct,
-                engine,
-                if runs == blocks { Strategy::Plain } else { Strategy::Rows },
-                curve.time(bytes, runs, runs) + mapping,
-            );
+        if !is_contiguous && !only_rows {
+            let commands = situation.region_commands[engine as usize];
+            offer(Way::Direct, engine, Strategy::Region, curve.time(bytes, runs, commands));
+        }
+        if is_contiguous || only_rows || forced.is_none() {
+            let mapping_per_run = if ordinary { (costs.ordinary_run_us - curve.per_command_us).max(0.0) } else { 0.0 };
+            let strategy = if is_contiguous { Strategy::Plain } else { Strategy::Rows };
+            offer(Way::Direct, engine, strategy, curve.time(bytes, runs, runs) + (runs - 1) as f64 * mapping_per_run);
         }
     }
-    if situation.allows(Engine::Compute) && !ordinary && matches!(forced, None | Some(Strategy::Kernel)) {
+    if situation.allows(Engine::Compute) && !only_rows && forced != Some(Strategy::Region) {
         let kernel = |link: Link| costs[link].kernel.time(bytes, runs, blocks);
         offer(Way::Direct, Engine::Compute, Strategy::Kernel, kernel(link));
-        if link == Link::StridedPeer
-            && situation.relay
-            && situation.kernel
-            && forced.is_none()
-            && bytes <= MAX_RELAY_BYTES
-        {
+        if situation.allows_relay() {
             let packing = (kernel(Link::Within) - costs[Link::Within].kernel.start_us[0]).max(0.0);
             offer(Way::Relayed, Engine::Compute, Strategy::Kernel, packing + kernel(Link::PackedPeer) + costs.relay_us);
         }
     }
 }
 
-/// Picks the cheapest method. For ordinary memory, `staged` is the half of the request between the device and pinned
+/// Picks the cheapest method. For pageable memory, `staged` is the half of the request between the device and pinned
 /// memory, if the lane can stage. The device has at least one engine.
 pub fn decide(costs: &Costs, situation: &Situation, staged: Option<&Situation>) -> Decision {
     let Shape { runs, bytes, .. } = situation.shape;
-    let preferred =
+    let mut direct = cheapest_method(costs, situation);
+    if !situation.ordinary || runs <= 1 {
+        return direct;
+    }
+    if let (Some(half), None) = (staged, situation.forced_strategy) {
+        let mapping = (runs - 1) as f64 * costs.ordinary_run_us + bytes as f64 * 1e-3 / costs.ordinary_gb_per_s;
+        let packing = costs.staging_us + bytes as f64 * 1e-3 / costs.staging_gb_per_s;
+        if packing < mapping {
+            let device_side = cheapest_method(costs, half);
+            return Decision { way: Way::Staged, estimate_us: packing + device_side.estimate_us, ..device_side };
+        }
+    }
+    if !matches!(situation.forced_strategy, Some(Strategy::Plain | Strategy::Rows)) {
+        direct.fallback = Some(Fallback::OrdinaryMemory);
+    }
+    direct
+}
+
+fn cheapest_method(costs: &Costs, situation: &Situation) -> Decision {
+    let [first, second] =
         if situation.follows_compute { [Engine::Compute, Engine::Copy] } else { [Engine::Copy, Engine::Compute] };
-    let engine = if situation.allows(preferred[0]) { preferred[0] } else { preferred[1] };
+    let engine = if situation.allows(first) { first } else { second };
     let mut best = Decision { reason: Reason::Empty, ..Decision::forced(engine, Strategy::Plain) };
-    if runs == 0 {
+    if situation.shape.runs == 0 {
         return best;
     }
-    // The lowest cost with surcharges, the quickest engine without them, and what a missing kernel would have cost.
-    let (mut lowest, mut quickest, mut missed) = (None, None, f64::INFINITY);
+    let mut lowest_cost = None;
+    // What would have won without the surcharges, and what a missing kernel would have cost.
+    let (mut quickest, mut missed_cost) = (None, f64::INFINITY);
     each_method(costs, situation, |way, engine, strategy, time| {
         let cost = time + situation.surcharge(costs, engine);
         if strategy == Strategy::Kernel && !situation.kernel {
-            missed = cost;
+            missed_cost = cost;
             return;
         }
-        if lowest.is_none_or(|lowest| cost < lowest) {
-            (lowest, best) = (Some(cost), Decision { way, engine, strategy, estimate_us: time, ..best });
+        if lowest_cost.is_none_or(|lowest| cost < lowest) {
+            lowest_cost = Some(cost);
+            best = Decision { way, engine, strategy, estimate_us: time, ..best };
         }
         if quickest.is_none_or(|(least, _)| time < least) {
             quickest = Some((time, engine));
@@ -226,29 +264,15 @@ pub fn decide(costs: &Costs, situation: &Situation, staged: Option<&Situation>) 
         Engine::Copy if situation.compute_busy => Reason::ComputeBusy,
         Engine::Copy => Reason::SparesCompute,
     };
-    if !situation.ordinary || runs == 1 {
-        best.fallback = lowest.is_some_and(|lowest| missed < lowest).then_some(Fallback::NoKernel);
-        return best;
+    if lowest_cost.is_some_and(|lowest| missed_cost < lowest) {
+        best.fallback = Some(Fallback::NoKernel);
     }
-    if let Some(half) = staged.filter(|_| situation.forced_strategy.is_none()) {
-        let device_side = decide(costs, half, None);
-        let by_rows = (runs - 1) as f64 * costs.ordinary_run_us + bytes as f64 * 1e-3 / costs.ordinary_gb_per_s;
-        let packing = costs.staging_us + bytes as f64 * 1e-3 / costs.staging_gb_per_s;
-        if packing < by_rows {
-            return Decision { way: Way::Staged, estimate_us: packing + device_side.estimate_us, ..device_side };
-        }
-    }
-    best.fallback = (!matches!(situation.forced_strategy, Some(Strategy::Plain | Strategy::Rows)))
-        .then_some(Fallback::OrdinaryMemory);
     best
 }
 
 /// Whether a caller whose own queue still has work should copy this itself. For one run that does not involve a peer,
 /// the queue sends the command that we would, and needs no events to order it.
 pub fn hands_back(situation: &Situation, lane_is_idle: bool) -> bool {
-    situation.shape.runs == 1
-        && lane_is_idle
-        && !situation.link.is_peer()
-        && !situation.ordinary
-        && !situation.is_forced()
+    let is_plain = situation.shape.runs == 1 && !situation.link.is_peer() && !situation.ordinary;
+    is_plain && lane_is_idle && situation.compute_copies && !situation.is_forced()
 }

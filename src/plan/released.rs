@@ -1,7 +1,7 @@
-//! The fixed rules of release 0.1, kept for the programs that call them. Lanes go by [`decide`](super::decide).
+//! What earlier releases exported and lanes no longer use. It is kept for the programs that call it.
 
-use super::policy::MAX_RELAY_BYTES;
-use crate::base::words::{Shape, Strategy};
+use super::policy::{Decision, MAX_RELAY_BYTES};
+use crate::base::words::{Shape, Strategy, Way};
 
 /// Rows below this width waste most of a link's transfers. Celerity packs them when it stages them through the host.
 const NARROW_ROW: u64 = 64;
@@ -60,4 +60,47 @@ pub fn worth_relaying(shape: Shape) -> bool {
 
 fn has_narrow_rows(shape: Shape) -> bool {
     shape.bytes / NARROW_ROW < shape.runs
+}
+
+/// What a step copies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// The request.
+    Whole,
+    /// The source into the buffer.
+    Pack,
+    /// The buffer into the destination.
+    Unpack,
+    /// Nothing: it only passes the order on.
+    Nothing,
+}
+
+/// Commands on one list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Step {
+    /// Whether the peer runs it, on its compute engine. Otherwise the lane's device does, on the decision's engine.
+    pub on_peer: bool,
+    /// What it copies.
+    pub part: Part,
+}
+
+/// Lanes no longer follow this; their steps are in `exec::steps`.
+///
+/// The steps of a direct copy or a relay. A staged copy is one [`Part::Whole`] for each of its pieces.
+///
+/// The peer may not see the events that the request waits for, so with `has_waits` the lane's device waits for them.
+pub fn schedule(decision: &Decision, source_on_peer: bool, has_waits: bool) -> &'static [Step] {
+    const fn here(part: Part) -> Step {
+        Step { on_peer: false, part }
+    }
+    const fn there(part: Part) -> Step {
+        Step { on_peer: true, part }
+    }
+    const PULL: &[Step] = &[here(Part::Nothing), there(Part::Pack), here(Part::Unpack)];
+    const PUSH: &[Step] = &[here(Part::Pack), there(Part::Unpack), here(Part::Nothing)];
+    match (decision.way, source_on_peer) {
+        (Way::Relayed, true) => &PULL[usize::from(!has_waits)..],
+        (Way::Relayed, false) => PUSH,
+        _ => const { &[here(Part::Whole)] },
+    }
 }

@@ -118,7 +118,7 @@ impl From<RequestError> for Error {
 #[derive(Clone, Debug)]
 pub struct Plan<'a> {
     request: Request<'a>,
-    /// In place of the request's boxes, for a piece of a staged copy.
+    /// In place of the request's boxes, for a part of it.
     listed: &'a [Block],
     shape: Shape,
     source_span: Range<u64>,
@@ -227,11 +227,14 @@ impl<'a> Plan<'a> {
         Self::measure(nothing, blocks, blocks.iter().map(Block::bytes).sum())
     }
 
-    /// The half of the request that packs its source, or that unpacks into its destination.
-    pub(crate) fn half(&self, packs: bool) -> Self {
-        let mut request = self.request;
-        *(if packs { &mut request.dest_layout } else { &mut request.source_layout }) = Layout::Linearized(0);
-        Self::measure(request, &[], self.shape.bytes)
+    /// The half of the request that packs its source into a dense buffer.
+    pub(crate) fn packing(&self) -> Self {
+        Self::measure(Request { dest_layout: Layout::Linearized(0), ..self.request }, &[], self.shape.bytes)
+    }
+
+    /// The half that unpacks such a buffer into its destination.
+    pub(crate) fn unpacking(&self) -> Self {
+        Self::measure(Request { source_layout: Layout::Linearized(0), ..self.request }, &[], self.shape.bytes)
     }
 
     /// The request that was checked.

@@ -26,10 +26,10 @@ pub(crate) struct Device {
     pub gpu: Gpu,
     pub context: Arc<ze::Context>,
     pub costs: Costs,
-    /// Addresses in its memory that a launch which was called off still names.
-    pub still_named: Mutex<Vec<usize>>,
     lost: OnceLock<Error>,
     status_due: Throttle,
+    /// Apart from the other, so that polling cannot use up the check that must precede a report of success.
+    status_due_at_end: Throttle,
     /// By engine, how many commands that may never end hold its stream.
     blocked: [AtomicUsize; 2],
     next_copy_queue: AtomicUsize,
@@ -38,16 +38,16 @@ pub(crate) struct Device {
 
 impl Device {
     pub fn new(index: usize, gpu: Gpu, context: Arc<ze::Context>, costs: Costs) -> Arc<Self> {
-        let (still_named, lost, blocked, next_copy_queue) = Default::default();
-        let (status_due, registered) = (Throttle::new(STATUS_INTERVAL), Once::new());
+        let (lost, blocked, next_copy_queue) = Default::default();
+        let ([status_due, status_due_at_end], registered) = ([STATUS_INTERVAL; 2].map(Throttle::new), Once::new());
         Arc::new(Self {
             index,
             gpu,
             context,
             costs,
-            still_named,
             lost,
             status_due,
+            status_due_at_end,
             blocked,
             next_copy_queue,
             registered,
@@ -72,6 +72,14 @@ impl Device {
         self.lost.get_or_init(|| lasting).clone()
     }
 
+    /// `None` for a lack of memory, which the caller can do without.
+    pub fn unless_out_of_memory<T>(&self, outcome: ze::Result<T>) -> Result<Option<T>> {
+        match outcome.map_err(|failure| self.blame(failure)) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
     /// Fails if the device is known to be lost.
     #[inline]
     pub fn alive(&self) -> Result<()> {
@@ -80,10 +88,20 @@ impl Device {
 
     /// Like [`Self::alive`], and asks the driver if nobody has for a while.
     pub fn check(&self, now: Timestamp) -> Result<()> {
-        self.alive()?;
-        if !self.status_due.claim(now) {
-            return Ok(());
+        if self.status_due.claim(now) { self.check_now() } else { self.alive() }
+    }
+
+    /// Like [`Self::check`], before work is trusted to have ended. A driver that does not answer is no failure.
+    pub fn check_before_success(&self, now: Timestamp) -> Result<()> {
+        if self.status_due_at_end.claim(now) {
+            let _ = self.check_now();
         }
+        self.alive()
+    }
+
+    /// Like [`Self::alive`], and asks the driver.
+    pub fn check_now(&self) -> Result<()> {
+        self.alive()?;
         match self.gpu.raw.status() {
             Err(failure) if failure.cause != Cause::Result(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE) => {
                 Err(self.blame(failure))
@@ -100,11 +118,8 @@ impl Device {
         });
     }
 
-    /// Checks every device in use.
-    pub(super) fn check_all(now: Timestamp) {
-        if let Ok(in_use) = IN_USE.try_lock() {
-            in_use.iter().filter_map(Weak::upgrade).for_each(|device| drop(device.check(now)));
-        }
+    pub(super) fn for_each_in_use(visit: impl FnMut(Arc<Self>)) {
+        lock(&IN_USE).iter().filter_map(Weak::upgrade).for_each(visit);
     }
 
     pub(super) fn any_is_lost() -> bool {
@@ -118,6 +133,10 @@ impl Device {
     /// One of them has ended after all.
     pub fn note_unblocked(&self, engine: Engine) {
         self.blocked[engine as usize].fetch_sub(1, Relaxed);
+    }
+
+    pub fn has_blocked_engine(&self) -> bool {
+        Engine::ALL.into_iter().any(|engine| self.is_blocked(engine))
     }
 
     pub fn is_blocked(&self, engine: Engine) -> bool {

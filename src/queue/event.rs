@@ -1,31 +1,22 @@
-//! The end of one request. Only its timeline sets that, and only once.
+//! The handle to one step's state. Only the step's timeline changes that.
 
 use super::Timeline;
-use super::pool::Lease;
+use super::state::{News, State};
 use crate::base::error::{Error, Result};
 use crate::base::lock;
+use crate::base::pool::Lease;
 use crate::ze;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
-    Pending,
-    Done,
-    /// It failed, but what waits for it on a device goes on.
-    Failed,
-    /// It failed, and its native event will never be signalled.
-    Stuck,
-}
-
 #[derive(Debug)]
 pub(crate) struct Signal {
     pub native: ze::Event,
     pub timeline: Arc<Timeline>,
-    /// Its request's place on the timeline.
-    pub(super) number: AtomicU64,
+    /// Its step's place on the timeline.
+    number: AtomicU64,
     state: AtomicU8,
     device_ns: AtomicU64,
     /// Why it failed or, if it is done, why it has no device time.
@@ -66,8 +57,16 @@ impl Event {
         &self.0
     }
 
+    pub(crate) fn number(&self) -> u64 {
+        self.0.number.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_number(&self, number: u64) {
+        self.0.number.store(number, Ordering::Relaxed);
+    }
+
     pub(crate) fn state(&self) -> State {
-        [State::Pending, State::Done, State::Failed, State::Stuck][usize::from(self.0.state.load(Ordering::Acquire))]
+        State::ALL[usize::from(self.0.state.load(Ordering::Acquire))]
     }
 
     fn error(&self) -> Error {
@@ -77,8 +76,10 @@ impl Event {
     /// What is known without asking: whether it is done, or why it failed.
     pub(crate) fn outcome(&self) -> Result<bool> {
         match self.state() {
-            State::Failed | State::Stuck => Err(self.error()),
-            state => Ok(state == State::Done),
+            State::Pending => Ok(false),
+            State::Done => Ok(true),
+            State::Failed => Err(self.error()),
+            State::Abandoned | State::Stranded => Err(self.error().with_running_commands()),
         }
     }
 
@@ -90,18 +91,16 @@ impl Event {
         }
     }
 
-    pub(super) fn succeed(&self, device_ns: Result<u64>) {
-        let nanoseconds = device_ns.unwrap_or_else(|error| {
-            *lock(&self.0.error) = Some(error);
-            NO_TIME
-        });
-        self.0.device_ns.store(nanoseconds, Ordering::Relaxed);
-        self.0.state.store(State::Done as u8, Ordering::Release);
-    }
-
-    pub(super) fn fail(&self, state: State, error: Error) {
-        *lock(&self.0.error) = Some(error);
-        self.0.state.store(state as u8, Ordering::Release);
+    /// `detail` is the step's device time if it ended well, and else why not. Only that of the first news is kept.
+    pub(super) fn hear(&self, news: News, detail: Result<u64>) {
+        let state = self.state();
+        if state == State::Pending {
+            self.0.device_ns.store(*detail.as_ref().unwrap_or(&NO_TIME), Ordering::Relaxed);
+            if let Err(error) = detail {
+                *lock(&self.0.error) = Some(error);
+            }
+        }
+        self.0.state.store(state.after(news) as u8, Ordering::Release);
     }
 
     /// The event as one pointer, which lets the C ABI hand it out without allocating.

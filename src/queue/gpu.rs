@@ -10,6 +10,12 @@ use std::time::Duration;
 /// `driverVersion` as 1.3.build, whichever release it belongs to.
 const FIRST_IN_ORDER_DRIVER: u32 = driver_version(1, 3, 26918);
 
+/// Before this build, Alchemist's compute engine takes an allocation's size modulo 4 GiB in the driver's copies.
+const FIRST_DRIVER_WITH_LARGE_COPIES: u32 = driver_version(1, 3, 29735);
+
+/// From this build on, a counter-based event flushes no L3 cache on Alchemist.
+const FIRST_DRIVER_WITHOUT_FLUSH: u32 = driver_version(1, 3, 36711);
+
 /// What a device is and what it can do.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -58,6 +64,7 @@ pub(crate) struct Gpu {
     /// Itself, its tiles and its card: the handles whose memory counts as its own.
     pub own_handles: Vec<ze::Device>,
     pub family: Family,
+    pub importer: Option<ze::Importer>,
     pub info: DeviceInfo,
     /// By engine, each queue's group and its index there.
     queues: [Vec<[u32; 2]>; 2],
@@ -110,6 +117,7 @@ impl Gpu {
             raw,
             driver,
             own_handles: [vec![raw], tiles].concat(),
+            importer: ze::Importer::of(driver),
             family: Family::of(info.vendor_id, info.device_id),
             info,
             queues: [compute().map(|(ordinal, _)| [ordinal, 0]).take(1).collect(), copy_queues.collect()],
@@ -120,6 +128,17 @@ impl Gpu {
 
     pub fn queues(&self, engine: Engine) -> &[[u32; 2]] {
         &self.queues[engine as usize]
+    }
+
+    /// Whether the driver's copies on the compute engine are right in an allocation of this size.
+    pub fn compute_copies_reach(&self, allocation_bytes: u64) -> bool {
+        let is_affected = self.family == Family::Alchemist && self.info.driver_version < FIRST_DRIVER_WITH_LARGE_COPIES;
+        !is_affected || allocation_bytes <= u32::MAX.into()
+    }
+
+    /// Whether a kernel that signals a counter-based event may leave writes in a cache that blits and peers bypass.
+    pub fn may_leave_writes_cached(&self) -> bool {
+        self.family == Family::Alchemist && self.info.driver_version >= FIRST_DRIVER_WITHOUT_FLUSH
     }
 
     /// The time between two readings of the device's clock, which may have wrapped once.

@@ -1,9 +1,8 @@
-//! A lane's requests, in order. This is the one place where an event gets its end, and it gives them out in that order.
+//! Steps on one device, in order. This is the one place where a step's state changes, and steps end in that order.
 
 use super::device::STATUS_INTERVAL;
-use super::event::State;
-use super::record::is_signalled;
-use super::{Device, Event, Held, ListId, Record};
+use super::state::News;
+use super::{Device, Entry, Event, Held, ListId, State};
 use crate::base::clock::{Throttle, Timestamp};
 use crate::base::counters::Tally;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -14,10 +13,9 @@ use crate::ze;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock};
 
-/// A query that fails says nothing of the request. One that fails so often in a row ends it, since nothing ever will.
+/// A query that fails says nothing of the step. After so many in a row, the driver is taken to give no answer.
 const TRIES: usize = 3;
 
 /// Who takes note of requests.
@@ -31,34 +29,47 @@ pub(crate) struct Observer {
     pub profiling: bool,
 }
 
+/// The steps whose commands may still run, and what they hold.
 #[derive(Debug, Default)]
 pub(super) struct Ledger {
-    /// Those whose commands are not known to have ended.
-    pub records: VecDeque<Record>,
-    /// How many of the first have failed all the same.
-    pub given_up: usize,
+    /// Each has the places of what it holds, counted from the timeline's start.
+    entries: VecDeque<(Entry, Range<u64>)>,
     held: VecDeque<Held>,
-    /// How much was held for earlier requests.
+    /// How much was held for the steps that have ended.
     released: u64,
-    /// Whether a thread waits in the driver for the next event. Intel's tidies up after an event's first successful
-    /// query without a lock, so no other asks meanwhile.
-    pub has_sleeper: bool,
-    /// The threads that wait for that one.
-    pub followers: usize,
+    /// The index of the first entry that is still asked about. Those before it gave no answer, or are stranded.
+    cursor: usize,
 }
 
 impl Ledger {
-    pub fn next(&self) -> Option<&Record> {
-        self.records.get(self.given_up)
+    pub fn entry(&self, index: usize) -> Option<&Entry> {
+        self.entries.get(index).map(|(entry, _)| entry)
     }
 
-    pub fn held_for(&self, record: &Record) -> impl Iterator<Item = &Held> + Clone {
-        let Range { start, end } = record.held;
+    fn held_for(&self, index: usize) -> impl Iterator<Item = &Held> + Clone {
+        let Range { start, end } =
+            self.entries.get(index).map_or(self.released..self.released, |entry| entry.1.clone());
         self.held.range((start - self.released) as usize..(end - self.released) as usize)
+    }
+
+    /// The events of other timelines that hold up the next step.
+    pub fn awaited(&self) -> impl Iterator<Item = &Event> {
+        self.held_for(self.cursor).filter_map(Held::dependency).filter(|event| event.state().may_change())
+    }
+
+    /// Lets go of what the first `count` entries hold.
+    fn release(&mut self, count: usize) {
+        let end = count.checked_sub(1).map_or(self.released, |last| self.entries[last].1.end);
+        if end > self.released {
+            self.held.drain(..(end - self.released) as usize);
+            self.released = end;
+        }
+        self.cursor = self.cursor.saturating_sub(count);
     }
 }
 
-/// Requests are numbered from 0, and end in that order. The lock is never held during an append or a wait.
+/// Steps are numbered from 0. The lock is never held during an append or a wait. It also keeps two threads from
+/// querying one event, after which Intel's driver tidies up without a lock of its own.
 #[derive(Debug)]
 pub(crate) struct Timeline {
     /// No other timeline of the process has it.
@@ -67,107 +78,109 @@ pub(crate) struct Timeline {
     pub context: level_zero_sys::ze_context_handle_t,
     pub observer: Observer,
     pub(super) ledger: Mutex<Ledger>,
-    pub(super) sleeper_returned: Condvar,
     pub(super) watch_due: Throttle,
     ended: AtomicU64,
-    /// Set when a request waits for a lost device, which blocks the lane for good.
-    halted: OnceLock<Error>,
+    /// Why it never moves again, if one of its steps waits for a stranded one.
+    dead_end: OnceLock<Error>,
 }
 
 impl Timeline {
     pub fn new(device: &Arc<Device>, context: &ze::Context, observer: &Observer) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (ledger, sleeper_returned, ended, halted) = Default::default();
-        let (id, watch_due) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), Throttle::new(STATUS_INTERVAL));
-        let (device, context, observer) = (device.clone(), context.raw(), observer.clone());
-        Arc::new(Self { id, device, context, observer, ledger, sleeper_returned, watch_due, ended, halted })
+        Arc::new(Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            device: device.clone(),
+            context: context.raw(),
+            observer: observer.clone(),
+            ledger: Mutex::default(),
+            watch_due: Throttle::new(STATUS_INTERVAL),
+            ended: AtomicU64::new(0),
+            dead_end: OnceLock::new(),
+        })
     }
 
-    /// The number of requests whose commands are known to have ended.
+    pub fn has(&self, event: &Event) -> bool {
+        event.signal().timeline.id == self.id
+    }
+
+    /// The number of steps whose commands are known to have ended.
     pub fn ended(&self) -> u64 {
         self.ended.load(Ordering::Acquire)
     }
 
-    /// Fails if the lane is known never to move again.
+    /// Fails if the timeline is known never to move again.
     #[inline]
     pub fn can_move(&self) -> Result<()> {
-        self.halted.get().map_or_else(|| self.device.alive(), |error| Err(error.clone()))
+        self.dead_end.get().map_or_else(|| self.device.alive(), |error| Err(error.clone()))
     }
 
-    /// Makes room for one more request that holds so much, so that `push` cannot fail. Gives the last request that has
-    /// not ended, and its list.
+    /// Makes room for one more step that holds so much, so that `push` cannot fail. Gives the last step that has not
+    /// ended, and its list.
     pub fn prepare(&self, held: usize) -> Result<Option<(Event, ListId)>> {
         let mut ledger = lock(&self.ledger);
-        ledger.records.try_reserve(1).and(ledger.held.try_reserve(held))?;
-        Ok(ledger.records.back().map(|last| (last.event.clone(), last.list)))
+        ledger.entries.try_reserve(1).and(ledger.held.try_reserve(held))?;
+        Ok(ledger.entries.back().map(|(last, _)| (last.event.clone(), last.list)))
     }
 
-    /// Sets the record's `held`.
+    /// Adds a step of which the driver has taken all commands or, with `refusal`, only some.
     #[inline]
-    pub fn push(&self, record: Record, held: &mut Vec<Held>) {
+    pub fn push(&self, entry: Entry, held: &mut Vec<Held>, refusal: Option<Error>) {
         let mut ledger = lock(&self.ledger);
-        record.event.signal().number.store(self.ended() + ledger.records.len() as u64, Ordering::Relaxed);
+        entry.event.set_number(self.ended() + ledger.entries.len() as u64);
+        if let Some(refusal) = refusal {
+            entry.event.hear(News::Refused, Err(refusal));
+        }
         let start = ledger.released + ledger.held.len() as u64;
-        ledger.records.push_back(Record { held: start..start + held.len() as u64, ..record });
+        ledger.entries.push_back((entry, start..start + held.len() as u64));
         if !held.is_empty() {
             ledger.held.extend(held.drain(..));
         }
     }
 
-    /// Notes that the native events which the last request waits for are signalled.
-    pub fn vouch_for_native_waits(&self) {
-        lock(&self.ledger).records.back_mut().into_iter().for_each(|last| last.waits_outside = false);
-    }
-
-    /// Ends the requests that have come to an end. It fails only once the driver has shut down.
+    /// Asks the driver about the steps in turn, until one is still running. It fails only once the driver has shut down.
     pub fn advance(&self) -> Result<()> {
-        self.advance_in(&mut lock(&self.ledger), None)
+        self.advance_in(&mut lock(&self.ledger))
     }
 
-    /// Asks whether a native event is signalled.
-    pub(super) fn ask(&self, question: impl Fn() -> ze::Result<bool>) -> Result<bool> {
-        let answer = (1..TRIES).map(|_| question()).find(ze::Result::is_ok).unwrap_or_else(question);
-        answer.map_err(|failure| self.device.blame(failure))
-    }
-
-    /// `known` is the answer for the next request, if it has just been asked.
-    pub(super) fn advance_in(&self, ledger: &mut Ledger, mut known: Option<Result<bool>>) -> Result<()> {
-        while let Some(record) = ledger.next().filter(|_| !ledger.has_sleeper) {
-            let native = &record.event.signal().native;
-            let error = match self.can_move().and_then(|()| known.take().unwrap_or_else(|| self.ask(|| native.query())))
+    pub(super) fn advance_in(&self, ledger: &mut Ledger) -> Result<()> {
+        while let Some(last) = ledger.entries.len().checked_sub(1) {
+            // If all have been passed over, the last one's signal would still show that all have ended.
+            let index = ledger.cursor.min(last);
+            // The query comes first, since it may be what finds the device lost.
+            let is_signalled = self.is_signalled(&ledger.entries[index].0.event);
+            if Device::any_is_lost()
+                && let Some(cause) = ledger.held_for(index).find_map(Held::obstacle)
+                && !matches!(is_signalled, Ok(true))
             {
-                Ok(true) => {
-                    self.conclude(ledger, record);
-                    self.release(ledger, ledger.given_up + 1);
-                    continue;
-                }
-                Ok(false) => match Device::any_is_lost().then(|| ledger.held_for(record).find_map(Held::obstacle)) {
-                    Some(Some(error)) => self.halt(error),
-                    _ => break,
-                },
-                Err(error) if error.kind() == ErrorKind::TornDown => return Err(error),
-                Err(error) => error,
+                self.dead_end.get_or_init(|| self.passed_on(cause));
+            }
+            let (news, error) = match (is_signalled, self.can_move()) {
+                (Err(error), _) if error.kind() == ErrorKind::TornDown => return Err(error),
+                (Ok(true), Ok(())) if self.conclude(ledger, index) => continue,
+                (Ok(_), Ok(())) => break,
+                (Err(error), Ok(())) | (Ok(true), Err(error)) => (News::NoAnswer, error),
+                (_, Err(error)) => (News::DeadEnd, error),
             };
-            if !ledger.held_for(record).all(|held| !matches!(held, Held::Help(help) if !help.call_off())) {
+            let Entry { event, list, .. } = &ledger.entries[index].0;
+            if news == News::DeadEnd && event.state() != State::Stranded && self.device.alive().is_ok() {
+                // It holds its engine for good, and the release of an import would wait for that engine.
+                self.device.note_blocked(list.engine);
+                std::mem::forget(ze::Postponement::begin());
+            }
+            event.hear(news, Err(error));
+            ledger.cursor = index + 1;
+            if index == last {
                 break;
             }
-            if self.halted.get().is_some() {
-                self.device.note_blocked(record.summary.engine);
-            }
-            for held in ledger.held_for(record).filter(|_| self.can_move().is_err()) {
-                if let Held::Help(help) = held {
-                    help.release_peer(self.device.alive().is_err());
-                }
-            }
-            let is_stuck = self.can_move().is_err() && !matches!(native.query(), Ok(true));
-            record.event.fail(if is_stuck { State::Stuck } else { State::Failed }, error.with_running_commands());
-            ledger.given_up += 1;
         }
         Ok(())
     }
 
-    fn halt(&self, cause: Error) -> Error {
-        self.halted.get_or_init(|| self.passed_on(cause)).clone()
+    /// The caller holds the lock.
+    pub(super) fn is_signalled(&self, event: &Event) -> Result<bool> {
+        let query = || event.signal().native.query();
+        let answer = (1..TRIES).map(|_| query()).find(ze::Result::is_ok).unwrap_or_else(query);
+        answer.map_err(|failure| self.device.blame(failure))
     }
 
     /// A message names the first cause and the last lane, however long the chain between them.
@@ -175,80 +188,78 @@ impl Timeline {
         cause.first_cause().during(format_args!("a lane of {} waits for a copy that failed", self.device))
     }
 
-    /// Gives a request whose commands have ended its outcome.
-    fn conclude(&self, ledger: &Ledger, record: &Record) {
-        let held = ledger.held_for(record);
-        let device_ns = held.clone().map(Held::conclude).sum::<Result<u64>>();
-        let Observer { tally, journal, timed, profiling } = &self.observer;
-        if *timed || *profiling {
-            let (now, device_ns) = (Timestamp::precise(), device_ns.clone().ok().filter(|_| *profiling));
-            tally.pending_ns.fetch_add(if *timed { now.nanoseconds_since(record.since) } else { 0 }, Ordering::Relaxed);
-            tally.device_ns.fetch_add(device_ns.unwrap_or(0), Ordering::Relaxed);
-            if let Some(journal) = journal {
-                let number = record.event.signal().number.load(Ordering::Relaxed);
-                journal.write(&Line::End {
-                    lane: self.id,
-                    number,
-                    at_ns: now.nanoseconds_since(journal.began),
-                    device_ns,
-                });
+    /// Ends the step whose event is signalled, and with it those before it that gave no answer. It declines
+    /// while a device is lost and something that the step waited for has no verdict. `watch` then sees to that.
+    fn conclude(&self, ledger: &mut Ledger, index: usize) -> bool {
+        let (held, now) = (ledger.held_for(index), Timestamp::now());
+        for earlier in held.clone() {
+            // A step on a peer has its own timeline, which no caller polls. That one never waits for this one.
+            if let Held::Step(step) = earlier
+                && !self.has(step)
+            {
+                let _ = step.signal().timeline.advance();
             }
         }
-        // The lane's earlier request only gives the order.
-        let is_ours = |held: &&Held| matches!(held, Held::Awaited(event) if event.signal().timeline.id == self.id);
-        match held.filter(|held| !is_ours(held)).find_map(Held::doubt) {
-            Some(cause) => record.event.fail(State::Failed, self.passed_on(cause)),
-            None => record.event.succeed(device_ns),
+        if held.clone().filter_map(Held::dependency).any(|event| event.state() == State::Pending) {
+            Device::for_each_in_use(|device| drop(device.check_before_success(now)));
+            if Device::any_is_lost() {
+                return false;
+            }
+        }
+        let device_ns = held.clone().map(|held| held.device_ns(&self.device)).sum::<Result<u64>>();
+        let doubt = self.device.check_before_success(now).err().or_else(|| {
+            held.into_iter().find_map(|held| match (held, held.doubt(now)?) {
+                (Held::Awaited(_), cause) => Some(self.passed_on(cause)),
+                (_, cause) => Some(cause.first_cause()),
+            })
+        });
+        self.take_note(&ledger.entries[index].0, &device_ns);
+        // The caller may free its memory as soon as it sees the end, so imports of that go first.
+        ledger.release(index + 1);
+        let (news, result) = doubt.map_or((News::Ended, device_ns), |cause| (News::EndedInDoubt, Err(cause)));
+        for (entry, _) in ledger.entries.drain(..=index) {
+            entry.event.hear(news, result.clone());
+        }
+        self.ended.store(self.ended() + index as u64 + 1, Ordering::Release);
+        true
+    }
+
+    fn take_note(&self, entry: &Entry, device_ns: &Result<u64>) {
+        let Observer { tally, journal, timed, profiling } = &self.observer;
+        if !entry.is_last_step || !(*timed || *profiling) {
+            return;
+        }
+        let (now, device_ns) = (Timestamp::precise(), if *profiling { device_ns.clone().ok() } else { None });
+        tally.add_end(if *timed { now.nanoseconds_since(entry.since) } else { 0 }, device_ns.unwrap_or(0));
+        if let Some(journal) = journal {
+            let at_ns = now.nanoseconds_since(journal.began);
+            journal.add(&Line::End { lane: self.id, number: entry.event.number(), at_ns, device_ns });
         }
     }
 
-    fn release(&self, ledger: &mut Ledger, count: usize) {
-        let end = ledger.records.drain(..count).next_back().map_or(ledger.released, |last| last.held.end);
-        if end > ledger.released {
-            ledger.held.drain(..(end - ledger.released) as usize);
-        }
-        (ledger.released, ledger.given_up) = (end, ledger.given_up.saturating_sub(count));
-        self.ended.store(self.ended() + count as u64, Ordering::Release);
-    }
-
-    /// Gives the commands of requests that were given up the time to end all the same.
-    pub fn await_remains(&self, patience: Duration) {
-        let last = lock(&self.ledger).records.back().map(|last| last.event.clone());
-        if let Some(last) = last.filter(|last| last.state() == State::Failed && self.can_move().is_ok()) {
-            let _ = last.signal().native.wait(patience.as_nanos() as u64);
-        }
-    }
-
-    /// Whether the lane's lists may be destroyed: every request has its outcome, and destroying will not wait for ever.
+    /// Whether the lists may be destroyed: no step is pending, and destroying them will not wait for ever.
     pub fn is_over(&self) -> bool {
-        let mut ledger = lock(&self.ledger);
-        if self.advance_in(&mut ledger, None).is_err() || ledger.next().is_some() {
+        let (mut ledger, is_lost) = (lock(&self.ledger), self.device.alive().is_err());
+        if self.advance_in(&mut ledger).is_err() {
             return false;
         }
-        let Some(last) = ledger.records.back() else { return true };
-        if self.device.alive().is_ok() {
-            // Requests that were given up may have ended since.
-            return matches!(last.event.signal().native.query(), Ok(true));
-        }
+        let Some((last, _)) = ledger.entries.back() else { return true };
         // A device counts as lost if any of its engines hung. Destroying a list waits for its own engine, which either
         // is that one or ends by itself, unless it waits for another list.
-        let needs_another = |held: &Held| match held {
-            Held::Awaited(event) => {
-                event.signal().timeline.id != self.id && matches!(event.state(), State::Pending | State::Stuck)
-            }
-            Held::Help(help) => !is_signalled(&help.ended),
-            _ => false,
+        let is_outside = |held: &Held| match held.dependency() {
+            Some(event) => !self.has(event) && event.state().commands_may_run(),
+            None => matches!(held, Held::NativeWait(_)),
         };
-        let mut unfinished = ledger.records.iter().filter(|record| record.event.state() == State::Stuck);
-        !unfinished.any(|record| {
-            record.list != last.list || record.waits_outside || ledger.held_for(record).any(needs_another)
-        })
+        let waits_for_another_list = |(index, (entry, _)): (usize, &(Entry, _))| {
+            entry.event.state() == State::Stranded
+                && (entry.list != last.list || ledger.held_for(index).any(is_outside))
+        };
+        let is_lost = is_lost || last.event.state() == State::Stranded && self.device.alive().is_err();
+        is_lost && !ledger.entries.iter().enumerate().any(waits_for_another_list)
     }
 
     /// Lets go of everything, once the lists are gone.
     pub fn clear(&self) {
-        let mut ledger = lock(&self.ledger);
-        let count = ledger.given_up;
-        self.release(&mut ledger, count);
+        *lock(&self.ledger) = Ledger::default();
     }
 }

@@ -1,16 +1,13 @@
 //! Polling and waiting, and finding out why a request might stay pending.
 
-use super::device::STATUS_INTERVAL;
-use super::event::State;
-use super::{Device, Event, Held, Record, Timeline};
-use crate::base::clock::Timestamp;
+use super::{Device, Entry, Event, State, Timeline};
+use crate::base::clock::{Timestamp, wait_until};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
 use crate::base::words::Summary;
 use std::fmt;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 /// A request that has not finished.
 #[derive(Clone, Debug)]
@@ -34,126 +31,93 @@ impl fmt::Display for PendingRequest {
 }
 
 impl Event {
-    /// Whether the request is done, or why it failed.
-    pub(crate) fn poll(&self) -> Result<bool> {
+    /// Brings its state up to date.
+    pub(crate) fn refresh(&self) -> Result<State> {
         let timeline = &self.signal().timeline;
-        if self.state() == State::Pending {
+        if self.state().may_change() {
             timeline.advance()?;
         }
-        if self.state() == State::Pending {
+        if self.state().may_change() {
             timeline.watch()?;
         }
-        self.outcome()
+        Ok(self.state())
     }
 
-    /// Like [`Self::poll`], after up to `timeout`.
-    pub(crate) fn poll_for(&self, timeout: Duration) -> Result<bool> {
-        let (timeline, start) = (&self.signal().timeline, Instant::now());
-        while self.state() == State::Pending {
-            let left = timeout.saturating_sub(start.elapsed());
-            if left.is_zero() {
-                return self.poll();
-            }
-            // The driver would wait on a lost device for ever, so come up for air.
-            timeline.sleep(self, left.min(STATUS_INTERVAL))?;
-            if self.state() == State::Pending {
-                timeline.watch()?;
-            }
-        }
+    /// Whether it is done, or why it failed.
+    pub(crate) fn poll(&self) -> Result<bool> {
+        self.refresh()?;
         self.outcome()
     }
 
     /// The error for an expired wait names the request.
     pub(crate) fn wait_for(&self, timeout: Duration) -> Result<()> {
-        if self.poll_for(timeout)? {
+        if wait_until(timeout, || self.poll())? {
             return Ok(());
         }
         let timeline = &self.signal().timeline;
         let ledger = lock(&timeline.ledger);
-        let index = self.signal().number.load(Relaxed).checked_sub(timeline.ended());
-        match index.and_then(|index| ledger.records.get(index as usize)) {
-            Some(record) => {
-                Err(Error::new(ErrorKind::Timeout, format!("gave up after {timeout:?} on {}", timeline.report(record))))
+        match self.number().checked_sub(timeline.ended()).and_then(|index| ledger.entry(index as usize)) {
+            Some(entry) => {
+                Err(Error::new(ErrorKind::Timeout, format!("gave up after {timeout:?} on {}", timeline.report(entry))))
             }
             None => self.outcome().map(drop),
         }
     }
+
+    /// Waits until its commands have ended, well or not. It gives up early if nobody could tell.
+    pub(crate) fn see_commands_end(&self, timeout: Duration) -> bool {
+        let timeline = &self.signal().timeline;
+        let _ = wait_until(timeout, || {
+            if !self.refresh()?.commands_may_run() {
+                return Ok(true);
+            }
+            let _ledger = lock(&timeline.ledger);
+            // An error ends the wait: no answer will come.
+            timeline.can_move().and_then(|()| timeline.is_signalled(self)).map(|_| false)
+        });
+        !self.state().commands_may_run()
+    }
 }
 
 impl Timeline {
-    /// Returns when the lane's next request may have ended, or after `slice`. One thread waits in the driver, and any
-    /// others for it.
-    fn sleep(&self, wanted: &Event, slice: Duration) -> Result<()> {
-        let mut ledger = lock(&self.ledger);
-        if self.can_move().is_err() {
-            self.advance_in(&mut ledger, None)?;
-        }
-        let Some(next) = ledger.next().filter(|_| wanted.state() == State::Pending).map(|record| record.event.clone())
-        else {
-            return Ok(());
-        };
-        // A lane that cannot move and has a request left waits for a peer to stop, which its own event will not tell.
-        if ledger.has_sleeper || self.can_move().is_err() {
-            ledger.followers += 1;
-            ledger = self.sleeper_returned.wait_timeout(ledger, slice).unwrap_or_else(PoisonError::into_inner).0;
-            ledger.followers -= 1;
-            return Ok(());
-        }
-        ledger.has_sleeper = true;
-        drop(ledger);
-        let answer = self.ask(|| next.signal().native.wait(slice.as_nanos() as u64));
-        let mut ledger = lock(&self.ledger);
-        ledger.has_sleeper = false;
-        if ledger.followers > 0 {
-            self.sleeper_returned.notify_all();
-        }
-        self.advance_in(&mut ledger, Some(answer))
-    }
-
-    /// Looks for lost devices now and then. If there is one, every lane that this one waits for, however indirectly,
-    /// advances before its waiters do: their own devices would never tell.
+    /// Looks for lost devices now and then. If there is one, every timeline that this one waits for, however
+    /// indirectly, advances before its waiters do: their own devices would never tell.
     fn watch(self: &Arc<Self>) -> Result<()> {
         let now = Timestamp::now();
         if !self.watch_due.claim(now) {
             return Ok(());
         }
-        Device::check_all(now);
+        Device::for_each_in_use(|device| drop(device.check(now)));
         if !Device::any_is_lost() {
             return Ok(());
         }
         let mut path = vec![(self.clone(), false)];
-        while let Some((lane, was_expanded)) = path.pop() {
-            let mut ledger = lock(&lane.ledger);
-            lane.advance_in(&mut ledger, None)?;
-            let Some(record) = ledger.next().filter(|_| !was_expanded) else { continue };
-            path.push((lane.clone(), true));
-            // Each lane is visited once in an interval, whichever thread comes first.
-            path.extend(ledger.held_for(record).filter_map(|held| match held {
-                Held::Awaited(event)
-                    if event.state() == State::Pending && event.signal().timeline.watch_due.claim(now) =>
-                {
-                    Some((event.signal().timeline.clone(), false))
-                }
-                _ => None,
-            }));
+        while let Some((timeline, was_expanded)) = path.pop() {
+            let mut ledger = lock(&timeline.ledger);
+            timeline.advance_in(&mut ledger)?;
+            if !was_expanded {
+                path.push((timeline.clone(), true));
+                // Each timeline is visited once in an interval, whichever thread comes first.
+                let awaited = ledger.awaited().map(|event| &event.signal().timeline);
+                path.extend(awaited.filter(|other| other.watch_due.claim(now)).map(|other| (other.clone(), false)));
+            }
         }
         Ok(())
     }
 
-    /// The oldest request that has no outcome yet.
-    pub fn next_event(&self) -> Option<Event> {
-        lock(&self.ledger).next().map(|record| record.event.clone())
+    pub fn oldest_event(&self) -> Option<Event> {
+        lock(&self.ledger).entry(0).map(|entry| entry.event.clone())
     }
 
     /// The oldest request that is not known to have ended.
     pub fn oldest(&self) -> Option<PendingRequest> {
         let mut ledger = lock(&self.ledger);
-        let _ = self.advance_in(&mut ledger, None);
-        ledger.records.front().map(|record| self.report(record))
+        let _ = self.advance_in(&mut ledger);
+        ledger.entry(0).map(|entry| self.report(entry))
     }
 
-    fn report(&self, record: &Record) -> PendingRequest {
+    fn report(&self, entry: &Entry) -> PendingRequest {
         let (device, device_name) = (self.device.index, self.device.gpu.info.name.clone());
-        PendingRequest { device, device_name, summary: record.summary, age: record.since.elapsed() }
+        PendingRequest { device, device_name, summary: entry.summary, age: entry.since.elapsed() }
     }
 }

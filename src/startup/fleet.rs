@@ -1,16 +1,17 @@
-//! A backend's devices, and what the probes have found. Each probe runs once, when its answer is first needed.
+//! A backend's devices, and what the probes have found. A probe runs when its answer is first needed.
 
 use super::exit::{StartingUp, await_start_ups_at_exit};
 use super::modules::Modules;
 use super::peers::Peers;
 use super::probe::Probe;
-use crate::base::error::{Error, Result};
+use super::verdict::Verdict;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
 use crate::base::settings::Settings;
 use crate::exec::{Options, Parking};
 use crate::queue::Device;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 /// Something that start-up met, and worked around if it could.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +23,14 @@ pub struct Finding {
     pub text: String,
 }
 
+/// What a probe is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Subject {
+    Device(usize),
+    Kernel(usize),
+    Pair(usize, usize),
+}
+
 #[derive(Debug)]
 pub(crate) struct Fleet {
     pub parking: Parking,
@@ -30,9 +39,9 @@ pub(crate) struct Fleet {
     pub(super) modules: Modules,
     pub(super) peers: Peers,
     pub devices: Vec<Arc<Device>>,
-    health: Vec<OnceLock<Result<()>>>,
+    health: Vec<Verdict<()>>,
     in_use: Vec<AtomicBool>,
-    findings: Mutex<Vec<Finding>>,
+    findings: Mutex<Vec<(Option<Subject>, Finding)>>,
 }
 
 impl Fleet {
@@ -43,45 +52,70 @@ impl Fleet {
             parking: Parking::new(settings.timeout),
             modules: Modules::new(devices.len()),
             peers: Peers::new(devices.len()),
-            health: devices.iter().map(|_| OnceLock::new()).collect(),
+            health: devices.iter().map(|_| Verdict::default()).collect(),
             in_use: devices.iter().map(|_| false.into()).collect(),
-            findings: Mutex::new(findings),
+            findings: Mutex::new(findings.into_iter().map(|finding| (None, finding)).collect()),
             devices,
             settings,
             options,
         }
     }
 
-    /// Probes the device, and its links to those already in use. Later the program's kernels may be running, and a
-    /// probe would have to wait behind them.
-    pub fn take_into_use(&self, device: usize) {
-        if !self.in_use[device].swap(true, SeqCst) {
-            let _ = self.module(device);
-            for other in (0..self.devices.len()).filter(|&other| self.in_use[other].load(SeqCst)) {
-                self.obstacle(device, other);
-            }
+    /// Probes the device and its links to those in use, as far as they have no verdict. Later the program's kernels may
+    /// be running, and a probe would have to wait behind them.
+    pub fn probe_for_use(&self, device: usize) {
+        self.in_use[device].store(true, SeqCst);
+        let _ = self.module(device);
+        for other in (0..self.devices.len()).filter(|&other| self.in_use[other].load(SeqCst)) {
+            self.obstacle(device, other);
+        }
+    }
+
+    pub fn probe_on_first_use(&self, device: usize) {
+        if !self.in_use[device].load(SeqCst) {
+            self.probe_for_use(device);
         }
     }
 
     /// Whether each of the device's engines moves bytes at all. A wedged one then costs one timeout, and no other
     /// device anything.
-    pub fn health(&self, device: usize) -> Result<()> {
-        let check = || {
+    pub fn health(&self, device: usize) -> std::result::Result<&(), &Error> {
+        self.health[device].get_or_probe(|| {
+            self.refuse_if_stuck(&self.devices[device])?;
             let _starting = StartingUp::now();
-            Probe::new(self).check_device(device).inspect_err(|error: &Error| {
-                let step = "look for a hang in dmesg, end other programs that use it, or reset it; ZE_AFFINITY_MASK can leave it out";
-                self.note(true, format!("{} fails a plain copy: {error}; {step}", self.devices[device]));
-            })
-        };
-        self.health[device].get_or_init(check).clone()
+            let outcome = Probe::new(self).check_device(device);
+            let step = "look for a hang in dmesg, end other programs that use it, or reset it; ZE_AFFINITY_MASK can leave it out";
+            let text = |error| format!("{} fails a plain copy: {error}; {step}", self.devices[device]);
+            self.note(Subject::Device(device), outcome.as_ref().err().map(|error| Finding { is_fault: true, text: text(error) }));
+            outcome
+        })
     }
 
-    pub(super) fn note(&self, is_fault: bool, text: String) {
-        log::warn!("{text}");
-        lock(&self.findings).push(Finding { is_fault, text });
+    /// Another probe would only queue up behind one that has not ended.
+    pub(super) fn refuse_if_stuck(&self, device: &Device) -> Result<()> {
+        if device.has_blocked_engine() {
+            self.parking.sweep(usize::MAX);
+        }
+        match device.has_blocked_engine() {
+            true => Err(Error::new(
+                ErrorKind::Timeout,
+                format!("an earlier check is still stuck on device {}", device.index),
+            )),
+            false => Ok(()),
+        }
+    }
+
+    /// Replaces what an earlier probe of the same subject has found.
+    pub(super) fn note(&self, subject: Subject, finding: Option<Finding>) {
+        if let Some(finding) = &finding {
+            log::warn!("{}", finding.text);
+        }
+        let mut findings = lock(&self.findings);
+        findings.retain(|(earlier, _)| *earlier != Some(subject));
+        findings.extend(finding.map(|finding| (Some(subject), finding)));
     }
 
     pub fn findings(&self) -> Vec<Finding> {
-        lock(&self.findings).clone()
+        lock(&self.findings).iter().map(|(_, finding)| finding.clone()).collect()
     }
 }

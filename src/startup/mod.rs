@@ -9,6 +9,7 @@ mod modules;
 mod peers;
 mod probe;
 pub mod tuning;
+mod verdict;
 
 pub use discovery::open_loader;
 pub(crate) use discovery::{all_gpus, gpus_by_handle};

@@ -1,68 +1,86 @@
 //! Each device's copy kernel: compiled once for like devices, checked on each, and trusted only then.
 
-use super::Fleet;
 use super::exit::StartingUp;
+use super::fleet::{Finding, Fleet, Subject};
 use super::probe::Probe;
-use crate::base::error::Result;
+use super::verdict::Verdict;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
 use crate::base::words::{Engine, Strategy};
 use crate::kernel::build_module;
 use crate::queue::Device;
 use crate::ze;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 #[derive(Debug)]
 pub(super) struct Modules {
     /// By device, the module in its own context, or why there is none.
-    own: Vec<OnceLock<std::result::Result<Arc<ze::Module>, String>>>,
+    own: Vec<Verdict<Arc<ze::Module>>>,
     /// Every module that exists, with its device.
     built: Mutex<Vec<(usize, Weak<ze::Module>)>>,
 }
 
 impl Modules {
     pub fn new(devices: usize) -> Self {
-        Self { own: (0..devices).map(|_| OnceLock::new()).collect(), built: Mutex::default() }
+        Self { own: (0..devices).map(|_| Verdict::default()).collect(), built: Mutex::default() }
     }
 }
 
 impl Fleet {
-    pub fn module(&self, device: usize) -> std::result::Result<&Arc<ze::Module>, &str> {
-        let module = self.modules.own[device].get_or_init(|| {
+    pub fn module(&self, device: usize) -> std::result::Result<&Arc<ze::Module>, &Error> {
+        self.modules.own[device].get_or_probe(|| {
             let device = &self.devices[device];
             let module = self.build_and_check(device);
             let order = if device.gpu.info.in_order_lists { "in-order lists" } else { "lists ordered by barriers" };
             log::info!("{device}: {order}, copy kernel {}", if module.is_ok() { "on" } else { "off" });
             module
-        });
-        module.as_ref().map_err(String::as_str)
+        })
     }
 
-    fn build_and_check(&self, device: &Device) -> std::result::Result<Arc<ze::Module>, String> {
+    /// The module, if it has passed its check already.
+    pub fn known_module(&self, device: usize) -> Option<&Arc<ze::Module>> {
+        self.modules.own[device].known()?.as_ref().ok()
+    }
+
+    pub fn expects_module(&self, device: &Device) -> bool {
+        self.modules.own[device.index].known().map_or_else(|| self.rule_kernel_out(device).is_ok(), Result::is_ok)
+    }
+
+    fn rule_kernel_out(&self, device: &Device) -> Result<()> {
+        let unused = |why: String| Err(Error::new(ErrorKind::Unavailable, why));
+        match self.settings.strategy {
+            Some(forced) if forced != Strategy::Kernel => {
+                unused(format!("it is not used with CZE_STRATEGY={}", forced.name()))
+            }
+            None if self.settings.forced_engine() == Some(Engine::Copy) => unused("copy engines run no kernels".into()),
+            _ if device.gpu.queues(Engine::Compute).is_empty() => unused("copy engines run no kernels".into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn build_and_check(&self, device: &Device) -> Result<Arc<ze::Module>> {
         let _starting = StartingUp::now();
-        let forced = self.settings.strategy;
-        if let Some(strategy) = forced.filter(|&strategy| strategy != Strategy::Kernel) {
-            return Err(format!("it is not used with CZE_STRATEGY={}", strategy.name()));
+        self.rule_kernel_out(device)?;
+        let is_forced = self.settings.strategy.is_some();
+        if !is_forced {
+            self.health(device.index).map_err(|error| error.clone().during("the device fails a plain copy"))?;
+            self.refuse_if_stuck(device)?;
         }
-        if device.gpu.queues(Engine::Compute).is_empty()
-            || (forced.is_none() && self.settings.forced_engine() == Some(Engine::Copy))
-        {
-            return Err("copy engines run no kernels".into());
-        }
-        if forced.is_none() {
-            self.health(device.index).map_err(|error| format!("the device fails a plain copy: {error}"))?;
-        }
-        let give_up = |is_fault, step: &str, error| {
-            self.note(is_fault, format!("{device} uses native copies, since the copy kernel failed: {error}; {step}"));
-            format!("{error}")
+        let note_failure = |is_fault, step: &str, error: &Error| {
+            let text = format!("{device} uses native copies, since the copy kernel failed: {error}; {step}");
+            self.note(Subject::Kernel(device.index), Some(Finding { is_fault, text }));
         };
         let module = self
             .build(device, &device.context)
-            .map_err(|error| give_up(false, "install Intel's graphics compiler (libigc)", error))?;
-        if forced.is_none() {
+            .inspect_err(|error| note_failure(false, "install Intel's graphics compiler (libigc)", error))?;
+        if !is_forced {
             let step =
                 "other kernels may be wrong there too, so update the driver and its compiler, and run `cze report`";
-            Probe::new(self).check_kernel(device.index, &module).map_err(|error| give_up(true, step, error))?;
+            Probe::new(self)
+                .check_kernel(device.index, &module)
+                .inspect_err(|error| note_failure(true, step, error))?;
         }
+        self.note(Subject::Kernel(device.index), None);
         Ok(module)
     }
 

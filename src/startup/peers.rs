@@ -1,84 +1,78 @@
 //! Which devices may copy to each other, and why not.
 
-use super::Fleet;
 use super::exit::StartingUp;
+use super::fleet::{Finding, Fleet, Subject};
 use super::probe::Probe;
+use super::verdict::Verdict;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::lock;
 use crate::base::settings::PeerPolicy;
-use crate::base::words::Engine;
 use crate::queue::Device;
-use std::sync::{Mutex, OnceLock};
-use std::time::{Duration, Instant};
 
-/// The pairs that fail their check may take this many timeouts in all. The rest are then not offered.
-const TIMEOUTS_IN_ALL: u32 = 3;
+/// No pair is probed while checks are stuck on this many devices. That bounds the time that links which hang can cost.
+const MOST_STUCK_DEVICES: usize = 3;
 
+/// For each device and each one before it, whether they are peers.
 #[derive(Debug)]
-pub(super) struct Peers {
-    /// For each device and each one before it: nothing if they are peers, else the reason.
-    obstacles: Vec<Vec<OnceLock<Option<String>>>>,
-    /// Held during a check, so that one runs at a time.
-    time_lost: Mutex<Duration>,
-}
+pub(super) struct Peers(Vec<Vec<Verdict<()>>>);
 
 impl Peers {
     pub fn new(devices: usize) -> Self {
-        Self { obstacles: (0..devices).map(|row| vec![OnceLock::new(); row]).collect(), time_lost: Mutex::default() }
+        Self((0..devices).map(|row| (0..row).map(|_| Verdict::default()).collect()).collect())
     }
 }
 
 impl Fleet {
     /// Why two devices are not peers.
     pub fn obstacle(&self, a: usize, b: usize) -> Option<&str> {
-        let (a, b) = (a.min(b), a.max(b));
-        self.peers.obstacles[b]
-            .get(a)?
-            .get_or_init(|| self.examine(&self.devices[a], &self.devices[b]).err())
-            .as_deref()
+        let (a, b) = (&self.devices[a.min(b)], &self.devices[a.max(b)]);
+        let verdict = self.peers.0[b.index].get(a.index)?.get_or_probe(|| {
+            let _starting = StartingUp::now();
+            self.rule_out(a, b).inspect_err(|error| log::info!("{a} and {b} are not peers: {error}"))?;
+            if self.settings.peers == PeerPolicy::Force { Ok(()) } else { self.probe_pair(a, b) }
+        });
+        verdict.err().map(Error::message)
     }
 
-    fn examine(&self, a: &Device, b: &Device) -> std::result::Result<(), String> {
-        let _starting = StartingUp::now();
-        let plainly = |obstacle: String| {
-            log::info!("{a} and {b} are not peers: {obstacle}");
-            obstacle
-        };
+    /// Fails if the pair needs no probe to be refused, or cannot have one now.
+    fn rule_out(&self, a: &Device, b: &Device) -> Result<()> {
         if self.settings.peers == PeerPolicy::Off {
-            return Err(plainly("peer access is switched off (CZE_PEERS=off)".into()));
+            return Err(Error::new(ErrorKind::NoPeerAccess, "peer access is switched off (CZE_PEERS=off)"));
         }
         if a.gpu.driver != b.gpu.driver {
-            return Err(plainly("they belong to different drivers".into()));
+            return Err(Error::new(ErrorKind::NoPeerAccess, "they belong to different drivers"));
         }
-        // Older drivers answer the next question by running a copy, which a wedged device would never end.
-        for device in [a, b].into_iter().filter(|_| self.settings.peers == PeerPolicy::Check) {
-            self.health(device.index)
-                .map_err(|error| plainly(format!("device {} fails a plain copy: {error}", device.index)))?;
+        if self.settings.peers == PeerPolicy::Check {
+            // Older drivers answer the question of access by running a copy, which a wedged device would never end.
+            for device in [a, b] {
+                self.health(device.index).map_err(|error| {
+                    error.clone().during(format_args!("device {} fails a plain copy", device.index))
+                })?;
+                self.refuse_if_stuck(device)?;
+            }
+            if self.devices.iter().filter(|device| self.refuse_if_stuck(device).is_err()).count() >= MOST_STUCK_DEVICES
+            {
+                return Err(Error::new(
+                    ErrorKind::Timeout,
+                    "other pairs' checks hung, and used up the time for checking",
+                ));
+            }
         }
-        claimed(a, b).map_err(|error| plainly(error.to_string()))?;
-        if self.settings.peers == PeerPolicy::Force {
-            return Ok(());
-        }
-        let mut time_lost = lock(&self.peers.time_lost);
-        if *time_lost >= self.settings.timeout * TIMEOUTS_IN_ALL {
-            return Err(plainly("other pairs' checks hung, and used up the time for checking".into()));
-        }
-        self.parking.sweep(usize::MAX);
-        if let Some(stuck) =
-            [a, b].into_iter().find(|device| Engine::ALL.iter().any(|&engine| device.is_blocked(engine)))
-        {
-            return Err(plainly(format!("another pair's check is stuck on device {}", stuck.index)));
-        }
-        let start = Instant::now();
-        Probe::new(self).check_pair(a.index, b.index).map_err(|error| {
-            *time_lost += start.elapsed();
-            let obstacle =
+        claimed(a, b)
+    }
+
+    fn probe_pair(&self, a: &Device, b: &Device) -> Result<()> {
+        let outcome = Probe::new(self).check_pair(a.index, b.index).map_err(|error| {
+            let text =
                 format!("the driver claims peer access, but the check failed {error} (CZE_PEERS=off skips this check)");
+            Error::new(error.kind(), text)
+        });
+        let finding = outcome.as_ref().err().map(|error| Finding {
             // A board that refuses the mapping is common, and harms no byte.
-            let is_fault = !matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::NoPeerAccess);
-            self.note(is_fault, format!("{a} and {b} are not peers: {obstacle}"));
-            obstacle
-        })
+            is_fault: !matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::NoPeerAccess),
+            text: format!("{a} and {b} are not peers: {error}"),
+        });
+        self.note(Subject::Pair(a.index, b.index), finding);
+        outcome
     }
 }
 

@@ -7,13 +7,13 @@ use super::Fleet;
 use crate::base::clock::Timestamp;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::words::{Engine, Strategy};
-use crate::exec::{Job, Options, Route, Runner};
+use crate::exec::{Channel, Location, Options, Reserved, Route, Runner, Transfer, Waits};
+use crate::kernel::no_table_memory;
 use crate::plan::trace::Place;
 use crate::plan::{Box3, Decision, Layout, Request};
 use crate::queue::{Event, Observer};
 use crate::ze;
 use std::collections::BTreeMap;
-use std::ffi::c_void;
 use std::sync::Arc;
 
 /// Each test area is this cube of bytes: 256 KiB, since some links fail only above 64 KiB.
@@ -41,6 +41,12 @@ const DEVICE_BYTES: usize = 4 << 20;
 enum End {
     Device(usize),
     Host(usize),
+}
+
+#[derive(Clone)]
+struct Area {
+    location: Location,
+    memory: Arc<ze::Allocation>,
 }
 
 /// The device that runs a copy, which of its copy engines it would take, and how.
@@ -104,37 +110,40 @@ impl<'a> Probe<'a> {
         for (owner, other) in [(a, b), (b, a)] {
             self.try_mapping(owner, other)?;
             self.allocate(owner)?;
-            self.modules.extend(self.fleet.module(owner).ok().map(|module| (owner, module.clone())));
+            match self.fleet.module(owner) {
+                Ok(module) => drop(self.modules.insert(owner, module.clone())),
+                // The kernel may yet pass its check, and would then cross a link on which it was never tried.
+                Err(error) if error.kind() == ErrorKind::Timeout => return Err(error.clone()),
+                Err(_) => {}
+            }
         }
-        let (regions, whole) = ((Strategy::Region, &PIECES[..2]), (Strategy::Plain, WHOLE));
         for engine in [Engine::Copy, Engine::Compute] {
             for (from, to, executor) in [(a, b, b), (a, b, a), (b, a, a), (b, a, b)] {
-                let queues = if self.may_use(executor, engine) {
-                    self.fleet.devices[executor].gpu.queues(engine).len()
-                } else {
-                    0
-                };
-                let kernel = (engine == Engine::Compute && self.modules.contains_key(&executor))
-                    .then_some((Strategy::Kernel, PIECES));
-                let on_first = [whole, regions].into_iter().chain(kernel).map(|trial| (0, trial, Pattern::Noise));
-                let compressed = (from != executor).then_some((0, whole, Pattern::Compressible));
-                let on_links = (1..queues).map(|queue| (queue, regions, Pattern::Noise));
-                for (copy_queue, (strategy, boxes), pattern) in
-                    on_first.chain(compressed).filter(|_| queues > 0).chain(on_links)
-                {
-                    let tried = self.try_out(
-                        Method { executor, copy_queue, engine, strategy },
-                        [from, to].map(End::Device),
-                        boxes,
-                        pattern,
-                    );
-                    tried.map_err(|error| {
+                if self.may_use(executor, engine) {
+                    self.check_link(Method { engine, ..self.plain(executor) }, from, to).map_err(|error| {
                         error.during(format_args!("from device {from} to device {to}, run by device {executor}"))
                     })?;
                 }
             }
         }
         Ok(())
+    }
+
+    /// Tries each strategy that one engine has, in one direction.
+    fn check_link(&mut self, plain: Method, from: usize, to: usize) -> Result<()> {
+        let (ends, regions) = ([from, to].map(End::Device), Method { strategy: Strategy::Region, ..plain });
+        self.try_out(plain, ends, WHOLE, Pattern::Noise)?;
+        self.try_out(regions, ends, &PIECES[..2], Pattern::Noise)?;
+        if plain.engine == Engine::Compute && self.modules.contains_key(&plain.executor) {
+            self.try_out(kernel_of(plain.executor), ends, PIECES, Pattern::Noise)?;
+        }
+        if from != plain.executor {
+            self.try_out(plain, ends, WHOLE, Pattern::Compressible)?;
+        }
+        let queues = self.fleet.devices[plain.executor].gpu.queues(plain.engine).len();
+        (1..queues).try_for_each(|copy_queue| {
+            self.try_out(Method { copy_queue, ..regions }, ends, &PIECES[..2], Pattern::Noise)
+        })
     }
 
     fn may_use(&self, device: usize, engine: Engine) -> bool {
@@ -173,12 +182,15 @@ impl<'a> Probe<'a> {
     }
 
     /// The area with this index at one end.
-    fn area(&self, end: End, index: usize) -> (*mut c_void, Place) {
+    fn area(&self, end: End, index: usize) -> Area {
         let (memory, place) = match end {
             End::Device(device) => (&self.memory[&device][0], Place::Device(device)),
             End::Host(device) => (&self.memory[&device][1], Place::Pinned),
         };
-        (memory.pointer().wrapping_byte_add(index * AREA_BYTES), place)
+        let mut location = Location::at(memory.pointer().wrapping_byte_add(index * AREA_BYTES), place);
+        // It only has to tell this probe's allocations apart.
+        location.id = memory.pointer() as u64;
+        Area { location, memory: memory.clone() }
     }
 
     /// Puts the bytes into an area, and returns the event of their upload.
@@ -186,7 +198,7 @@ impl<'a> Probe<'a> {
         let (End::Device(owner) | End::Host(owner)) = end;
         let twin = self.area(End::Host(owner), index);
         // SAFETY: the twin is `AREA_BYTES` of pinned memory, and every earlier copy has been waited for.
-        unsafe { twin.0.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), AREA_BYTES) };
+        unsafe { twin.location.base.cast_mut().cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), AREA_BYTES) };
         let method = if by_kernel && self.modules.contains_key(&owner) { kernel_of(owner) } else { self.plain(owner) };
         matches!(end, End::Device(_)).then(|| self.copy(method, [twin, self.area(end, index)], WHOLE, None)).transpose()
     }
@@ -204,11 +216,11 @@ impl<'a> Probe<'a> {
         // Peers must also see each other's events, so the copy is given one of the other device's, which has ended.
         let foreign = uploads.iter().flatten().find(|upload| upload.signal().timeline.device.index != method.executor);
         let ends = [self.area(source, 0), self.area(dest, 1)];
-        self.copy(method, ends, boxes, foreign)?;
+        self.copy(method, ends.clone(), boxes, foreign)?;
         let (End::Device(owner) | End::Host(owner)) = dest;
         let twin = self.area(End::Host(owner), 1);
         if matches!(dest, End::Device(_)) {
-            self.copy(self.plain(owner), [ends[1], twin], WHOLE, None)?;
+            self.copy(self.plain(owner), [ends[1].clone(), twin.clone()], WHOLE, None)?;
         }
 
         // Worked out from the boxes, not from the plan, so that the plan is tried too.
@@ -221,12 +233,13 @@ impl<'a> Probe<'a> {
             }
         }
         // SAFETY: as in `fill`.
-        let actual = unsafe { std::slice::from_raw_parts(twin.0.cast::<u8>(), AREA_BYTES) };
+        let actual = unsafe { std::slice::from_raw_parts(twin.location.base.cast::<u8>(), AREA_BYTES) };
         if actual == expected {
             return Ok(());
         }
         let wrong = actual.iter().zip(&expected).filter(|(actual, expected)| actual != expected).count();
-        let (direction, strategy) = (Route::between(ends.map(|end| end.1)).direction().name(), method.strategy.name());
+        let (direction, strategy) =
+            (Route { source: ends[0].location, dest: ends[1].location }.direction().name(), method.strategy.name());
         let what = format!(
             "a {direction} {strategy} copy of a test pattern on the {} engine left {wrong} wrong bytes",
             method.engine.name()
@@ -238,51 +251,40 @@ impl<'a> Probe<'a> {
     fn copy(
         &mut self,
         method: Method,
-        ends: [(*mut c_void, Place); 2],
+        [source, dest]: [Area; 2],
         boxes: &[Box3],
         ended: Option<&Event>,
     ) -> Result<Event> {
-        let layout = Layout::Strided(WHOLE[0]);
-        let plan = &Request { source_layout: layout, dest_layout: layout, boxes, element_size: 1 }.check()?;
-        let native = ended.map(|event| event.signal().native.raw());
-        let (bases, route) = (ends.map(|end| end.0.cast_const()), Route::between(ends.map(|end| end.1)));
-        let job = Job {
-            device: &self.fleet.devices[method.executor],
-            plan,
-            bases,
-            route,
-            after: &[],
-            after_native: native.as_slice(),
-            helper: None,
+        let (layout, timeout) = (Layout::Strided(WHOLE[0]), self.fleet.settings.timeout);
+        let transfer = Transfer {
+            plan: &Request { source_layout: layout, dest_layout: layout, boxes, element_size: 1 }.check()?,
+            route: Route { source: source.location, dest: dest.location },
+            waits: Waits { events: ended.map_or(&[], std::slice::from_ref), natives: &[], even_if_ended: true },
+            compute_busy: false,
+            needs_flush: false,
+            keeps: &[source.memory, dest.memory],
             since: Timestamp::now(),
         };
-        // SAFETY: both pointers are test areas, the plan lies within one, and the runner keeps their allocations. The
-        // event is kept until the copy has ended, or for good.
-        let ran = unsafe { self.runner(method)?.run(&job, &Decision::forced(method.engine, method.strategy)) };
-        let no_table = || Error::new(ErrorKind::OutOfMemory, "there is no pinned memory for the kernel's table");
-        let event = ran
-            .and_then(|ran| ran.ok_or_else(no_table))
-            .and_then(|ran| ran.event.wait_for(self.fleet.settings.timeout).map(|()| ran.event));
-        if let Err(error) = &event {
-            let runner = self.runner(method)?;
-            if error.kind() == ErrorKind::Timeout {
-                runner.count_as_blocking(method.engine);
-            }
-            ended.into_iter().for_each(|ended| runner.keep_event(ended));
+        let (runner, decision) = (self.runner(method)?, Decision::forced(method.engine, method.strategy));
+        let (event, table) =
+            (runner.reserve_event()?, runner.reserve_table(transfer.plan)?.ok_or_else(no_table_memory)?);
+        // SAFETY: both sides are test areas, the plan lies within one, and the step keeps their allocations.
+        let (event, _) = unsafe { runner.run(&transfer, &decision, Reserved::Direct(table), event) }?;
+        let outcome = event.wait_for(timeout);
+        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Timeout) {
+            runner.own().count_as_blocking(method.engine);
         }
-        event
+        outcome.map(|()| event)
     }
 
     fn runner(&mut self, method: Method) -> Result<&mut Runner> {
         let key = (method.executor, method.copy_queue);
         if !self.runners.contains_key(&key) {
-            let device = &self.fleet.devices[method.executor];
+            let (device, module) = (&self.fleet.devices[method.executor], self.modules.get(&method.executor).cloned());
             let options = Options { event_growth: 4, observer: Observer::default(), ..self.fleet.options };
-            let mut runner =
-                Runner::open(device, &device.context, self.modules.get(&method.executor).cloned(), &options)?;
-            runner.use_copy_queue(method.copy_queue);
-            self.memory.values().flatten().for_each(|memory| runner.keep(memory));
-            self.runners.insert(key, runner);
+            let mut channel = Channel::open(device, &device.context, module, &options)?;
+            channel.use_copy_queue(method.copy_queue);
+            self.runners.insert(key, Runner::new(channel, device.context.clone(), &self.fleet.devices, &options));
         }
         Ok(self.runners.get_mut(&key).expect("it has just been opened"))
     }
@@ -294,6 +296,9 @@ fn kernel_of(executor: usize) -> Method {
 
 impl Drop for Probe<'_> {
     fn drop(&mut self) {
-        std::mem::take(&mut self.runners).into_values().for_each(|runner| self.fleet.parking.close_now(runner));
+        std::mem::take(&mut self.runners)
+            .into_values()
+            .flat_map(Runner::into_channels)
+            .for_each(|channel| self.fleet.parking.close_now(channel));
     }
 }

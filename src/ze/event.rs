@@ -1,6 +1,6 @@
 //! Native events and their pools.
 
-use super::{Cause, Context, Result, log_if_leaked, readiness};
+use super::{Context, Result, log_if_leaked, readiness};
 use level_zero_sys::*;
 use std::sync::Arc;
 
@@ -52,32 +52,18 @@ impl Event {
         self.raw
     }
 
-    /// Waits for an event that is not ours.
+    /// Whether an event that need not be ours is signalled.
     ///
     /// # Safety
     /// The event is live.
-    pub unsafe fn wait_for_foreign(raw: ze_event_handle_t, timeout_ns: u64) -> Result<bool> {
-        // SAFETY: the caller's promise, and any thread may wait for it.
-        readiness(unsafe { call!(zeEventHostSynchronize(raw, timeout_ns)) })
+    pub unsafe fn query_raw(raw: ze_event_handle_t) -> Result<bool> {
+        // SAFETY: the caller's promise, and any thread may query it.
+        readiness(unsafe { call!(zeEventQueryStatus(raw)) })
     }
 
     pub fn query(&self) -> Result<bool> {
-        // SAFETY: the event is live, and any thread may query it.
-        readiness(unsafe { call!(zeEventQueryStatus(self.raw)) })
-    }
-
-    pub fn wait(&self, timeout_ns: u64) -> Result<bool> {
         // SAFETY: the event is live.
-        unsafe { Self::wait_for_foreign(self.raw, timeout_ns) }
-    }
-
-    /// Says whether the host may signal it. After Alchemist it may not, once an in-order list has.
-    pub fn signal(&self) -> Result<bool> {
-        // SAFETY: the event is live.
-        match unsafe { call!(zeEventHostSignal(self.raw)) } {
-            Err(failure) if failure.cause == Cause::Result(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE) => Ok(false),
-            outcome => outcome.map(|()| true),
-        }
+        unsafe { Self::query_raw(self.raw) }
     }
 
     /// A command that still waits for the event would hang, so the pool calls this only when none does.

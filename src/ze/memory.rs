@@ -1,11 +1,22 @@
 //! Driver allocations, and what the driver knows of a pointer.
 
-use super::{Cause, Context, Device, Failure, Result, log_if_leaked};
+use super::{Cause, Context, Device, Failure, Result, loader, log_if_leaked};
+use crate::base::lock;
 use level_zero_sys::*;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::null_mut;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+/// No machine has this much memory, and Intel's driver aborts on some larger sizes.
+const MAX_BYTES: usize = 1 << 46;
+
+/// Intel's driver imports a peer's allocation inside the first call that names it. If two devices do so at once, one
+/// fails, and may close a file of the program's. So each call that may import holds this.
+pub fn lock_peer_imports() -> MutexGuard<'static, ()> {
+    static IMPORTING: Mutex<()> = Mutex::new(());
+    lock(&IMPORTING)
+}
 
 /// Where a pointer leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +53,14 @@ impl Context {
         unsafe { call!(zeMemGetAddressRange(self.raw, pointer, &mut base, &mut size)) }?;
         Ok(base as u64..base as u64 + size as u64)
     }
+
+    /// Whether the addresses lie in one reservation of virtual memory, which many physical blocks may back.
+    pub fn is_reserved(&self, addresses: Range<u64>) -> bool {
+        let Some(ask) = loader::api().ok().and_then(|api| api.zeVirtualMemGetAccessAttribute) else { return false };
+        let (start, size) = (addresses.start as *const c_void, (addresses.end - addresses.start) as usize);
+        // SAFETY: the context is live, the outputs are locals, and the driver only looks the range up.
+        unsafe { ask(self.raw, start, size, &mut 0, &mut 0) == ZE_RESULT_SUCCESS }
+    }
 }
 
 /// Device or pinned host memory.
@@ -59,6 +78,7 @@ unsafe impl Sync for Allocation {}
 
 impl Allocation {
     pub fn host(context: &Arc<Context>, size: usize, alignment: usize) -> Result<Self> {
+        refuse_absurd_size("zeMemAllocHost", size)?;
         let mut relaxed = relaxed_limit();
         let desc = ze_host_mem_alloc_desc_t {
             stype: ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC,
@@ -73,6 +93,7 @@ impl Allocation {
     }
 
     pub fn device(context: &Arc<Context>, device: Device, size: usize, alignment: usize) -> Result<Self> {
+        refuse_absurd_size("zeMemAllocDevice", size)?;
         let mut relaxed = relaxed_limit();
         let desc = ze_device_mem_alloc_desc_t {
             stype: ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC,
@@ -94,8 +115,14 @@ impl Allocation {
         self.size
     }
 
+    /// The driver's id for device memory, and 0 for host memory.
+    pub fn id(&self) -> Result<u64> {
+        Ok(if let Residence::Device(_, id) = self.context.residence(self.pointer)? { id } else { 0 })
+    }
+
     /// Has another device import and map it. Unlike an append, this fails cleanly.
     pub fn try_mapping_on(&self, device: Device) -> Result<()> {
+        let _importing = lock_peer_imports();
         // SAFETY: the handles and the allocation are live.
         unsafe {
             call!(zeContextMakeMemoryResident(self.context.raw, device.0, self.pointer, self.size))?;
@@ -104,6 +131,10 @@ impl Allocation {
         }
         Ok(())
     }
+}
+
+fn refuse_absurd_size(call: &'static str, size: usize) -> Result<()> {
+    if size > MAX_BYTES { Err(Failure { call, cause: Cause::TooLarge }) } else { Ok(()) }
 }
 
 /// With the limit lifted, a size is unsupported only if it is more than all the memory there is.

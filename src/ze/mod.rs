@@ -14,6 +14,7 @@ macro_rules! call {
 
 mod device;
 mod event;
+mod host_import;
 mod list;
 pub mod loader;
 mod memory;
@@ -21,8 +22,9 @@ mod module;
 
 pub use device::{Context, Device, Driver};
 pub use event::{Event, EventPool};
+pub use host_import::{HostImport, Importer, Postponement};
 pub use list::{List, Order};
-pub use memory::{Allocation, Residence};
+pub use memory::{Allocation, Residence, lock_peer_imports};
 pub use module::{Code, Kernel, Module};
 
 use crate::base::error::{Error, ErrorKind};

@@ -32,6 +32,7 @@ CONSTANT(CZE_FALLBACK_DRIVER_LIMIT, 3);
 CONSTANT(CZE_ENGINE_COMPUTE, 0);
 CONSTANT(CZE_ENGINE_COPY, 1);
 CONSTANT(CZE_COPY_COMPUTE_BUSY, 1);
+CONSTANT(CZE_COPY_UNFLUSHED, 2);
 CONSTANT(CZE_CHOICE_AUTO, 0);
 CONSTANT(CZE_CHOICE_OFF, 1);
 CONSTANT(CZE_CHOICE_REQUIRE, 2);
@@ -161,5 +162,6 @@ FUNCTION(cze_version, const char*, void);
 FUNCTION(cze_lane_offer, cze_status, cze_lane*, const cze_copy*, cze_run*);
 FUNCTION(cze_backend_try_start, cze_status, void);
 FUNCTION(cze_backend_choice, cze_status, uint32_t*);
+FUNCTION(cze_commands_may_run, bool, void);
 
 int main(void) { return 0; }

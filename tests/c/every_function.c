@@ -94,8 +94,8 @@ int main(void) {
 
 	OK(cze_backend_check_errors(backend));
 	OK(cze_backend_counters(backend, &counters));
-	CHECK(messages == 2 && counters.commands == ROWS + 1 && counters.fallbacks[CZE_FALLBACK_ORDINARY_MEMORY] == 1);
-	CHECK(counters.requests[CZE_DIRECTION_HOST_TO_DEVICE][CZE_STRATEGY_ROWS] == 1);
+	CHECK(messages == 2 && counters.commands == 2 && !cze_commands_may_run());
+	CHECK(counters.staged + counters.fallbacks[CZE_FALLBACK_ORDINARY_MEMORY] == 1);
 	CHECK(counters.bytes[CZE_DIRECTION_DEVICE_TO_HOST][CZE_STRATEGY_PLAIN] == CELLS * sizeof(int));
 	cze_lane_destroy(lanes[0]);
 	cze_lane_destroy(lanes[1]);

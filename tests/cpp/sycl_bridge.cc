@@ -7,12 +7,14 @@
 
 #include <celerity_ze_sycl.hpp>
 
+#include <functional>
+#include <string>
 #include <string_view>
 
 namespace {
 
 constexpr int rounds = 40;
-constexpr size_t side = 96;
+constexpr size_t side = 256;
 constexpr size_t cells = side * side;
 constexpr std::chrono::milliseconds time_to_overtake(100);
 
@@ -24,6 +26,14 @@ struct halves {
 cze_copy one_int(const int* const source, int* const dest) {
 	static const std::array one{cze::box_at({0, 0, 0}, {1, 1, 1})};
 	return cze::request(source, cze::linearized(), dest, cze::linearized(), one, sizeof(int));
+}
+
+/// The message of the error that the action throws, or nothing.
+std::string message_of(const std::function<void()>& action) {
+	try {
+		action();
+	} catch(const cze::error& error) { return error.what(); }
+	return {};
 }
 
 void write_slowly(sycl::queue& queue, int* const grid, const int value) {
@@ -159,11 +169,46 @@ void close_after_refusal(const cze::backend& backend, sycl::queue queue) {
 	CHECK(refused);
 }
 
+/// Scenario 29 in docs/guarantees.md.
+void copy_while_recording(const cze::backend& backend, sycl::queue queue) {
+	const auto values = backend.alloc_host<int>(2);
+	values[0] = 7;
+	values[1] = 0;
+	const auto request = one_int(values.get(), values.get() + 1);
+	cze::sycl_lane lane(backend, queue);
+	sycl::ext::oneapi::experimental::command_graph graph(queue.get_context(), queue.get_device());
+	graph.begin_recording(queue);
+	const std::array<std::function<void()>, 3> ways{
+	    [&] { lane.copy(request); }, [&] { lane.enqueue(request); }, [&] { lane.hand_over(request); }};
+	for(const auto& way : ways) {
+		CHECK(message_of(way).find("recording a graph") != std::string::npos);
+	}
+	graph.end_recording();
+	CHECK(graph.get_nodes().empty() && values[1] == 0);
+	lane.copy(request).wait();
+	CHECK(values[1] == 7);
+}
+
+/// It needs the emulator, to make the queries of one copy fail.
+void live_on_after_a_failed_copy(const cze::backend& backend, sycl::queue queue) {
+	if(tell_card("")) return;
+	const auto values = backend.alloc_host<int>(3);
+	int* const first = values.get();
+	cze::sycl_lane lane(backend, queue);
+	inject("stall=1");
+	lane.wait_for(queue.single_task([=] { *first = 7; }));
+	const auto failed = lane.enqueue(one_int(first, first + 1));
+	inject("fail-from=zeEventQueryStatus:1");
+	CHECK(!message_of([&] { failed.wait(); }).empty() && cze_commands_may_run());
+	inject("clear");
+	lane.submit([=](sycl::handler& handler) { handler.single_task([=] { ++first[1]; }); });
+	lane.copy(one_int(first + 1, first + 2)).wait();
+	CHECK(values[2] == 8);
+	CHECK(!message_of([&] { failed.wait(); }).empty() && !cze_commands_may_run());
+}
+
 bool is_refused(const cze::backend& backend, const sycl::queue& queue, const std::string_view why) {
-	try {
-		const cze::sycl_lane lane(backend, queue);
-	} catch(const cze::error& error) { return std::string_view(error.what()).find(why) != std::string_view::npos; }
-	return false;
+	return message_of([&] { const cze::sycl_lane lane(backend, queue); }).find(why) != std::string::npos;
 }
 
 } // namespace
@@ -179,6 +224,8 @@ int main(const int argc, char** const argv) try {
 	copy_after_host_task(backend, example::in_order_queue(gpus[1]));
 	copy_after_hand_over(backend, queue);
 	close_after_refusal(backend, queue);
+	copy_while_recording(backend, example::in_order_queue(gpus[1]));
+	live_on_after_a_failed_copy(backend, queue);
 
 	const halves used{variant != "without-first-half", variant != "without-second-half"};
 	int wrong = run_rounds(backend, queue, used);

@@ -65,8 +65,9 @@ fn adopting_what_is_not_a_device_is_refused() {
 fn allocation_errors_name_the_call_the_result_and_the_device() {
     isolated(&[], || {
         let backend = Fixture::default().backend;
+        backend.alloc_device(1, 2 << 30, 0).unwrap();
         let parts = ["zeMemAllocDevice", "ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY", "device 1 (Intel"];
-        assert_error(backend.alloc_device(1, 1 << 40, 0), ErrorKind::OutOfMemory, &parts);
+        assert_error(backend.alloc_device(1, 15 << 30, 0), ErrorKind::OutOfMemory, &parts);
         assert_error(backend.alloc_host(0, 0), ErrorKind::InvalidArgument, &["size"]);
         assert_error(backend.alloc_host(8, 3), ErrorKind::InvalidArgument, &["power of two"]);
         let aligned = backend.alloc_device(0, 10, 1 << 16).unwrap();

@@ -28,6 +28,34 @@ pub fn shared_memory(native: NativeDevice, size: usize) -> *mut c_void {
     pointer
 }
 
+/// An event of the program's own, which the host signals.
+pub struct LateEvent(pub ze_event_handle_t, ze_event_pool_handle_t);
+
+impl LateEvent {
+    pub fn new(fixture: &Fixture) -> Self {
+        let context = fixture.backend.native_device(0).unwrap().context;
+        let (stype, flags) = (ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, ZE_EVENT_POOL_FLAG_HOST_VISIBLE);
+        let pool_desc = ze_event_pool_desc_t { stype, flags, count: 1, ..Default::default() };
+        let (stype, signal) = (ZE_STRUCTURE_TYPE_EVENT_DESC, ZE_EVENT_SCOPE_FLAG_HOST);
+        let (desc, mut late) =
+            (ze_event_desc_t { stype, signal, ..Default::default() }, Self(NONE, Default::default()));
+        assert_eq!(unsafe { (api().zeEventPoolCreate)(context, &pool_desc, 0, null(), &mut late.1) }, 0);
+        assert_eq!(unsafe { (api().zeEventCreate)(late.1, &desc, &mut late.0) }, 0);
+        late
+    }
+
+    /// Tries again if the emulator has made the call fail.
+    pub fn signal(&self) {
+        eventually(|| (unsafe { (api().zeEventHostSignal)(self.0) } == 0).then_some(()));
+    }
+}
+
+impl Drop for LateEvent {
+    fn drop(&mut self) {
+        unsafe { ((api().zeEventDestroy)(self.0), (api().zeEventPoolDestroy)(self.1)) };
+    }
+}
+
 /// A list and two events on device 0.
 pub struct Bare {
     pub api: Api,

@@ -34,6 +34,7 @@ fn workload(profiling: bool) -> Result<()> {
 /// Repeats `run`, which calls its argument where calls may begin to fail. Returns how many were made to.
 pub fn sweep(mode: &str, run: impl Fn(&dyn Fn()) -> Result<()>) -> u64 {
     for nth in 1.. {
+        println!("{mode}={nth}");
         let (injected, objects) = (count("injected"), count("objects"));
         let outcome = run(&|| inject(&format!("{mode}={nth}")));
         inject("clear");
@@ -80,18 +81,23 @@ fn sweep_the_workload(strategy: &str) {
 }
 
 #[test]
-fn every_call_of_the_start_up_checks_can_fail() {
+fn slow_every_call_of_the_start_up_checks_can_fail() {
     // One device checks the kernel, and two without it check their link.
     for environment in [[("ZE_EMULATOR_DEVICES", "1")], [("CZE_STRATEGY", "region")]] {
         isolated(&environment, || {
             let start = |arm: &dyn Fn()| {
                 arm();
-                let backend = Backend::new(&Config::default());
+                let started = Backend::new(&Config::default()).map(|backend| {
+                    let lanes: Result<Vec<_>> =
+                        (0..backend.device_count()).map(|device| backend.lane(device)).collect();
+                    (lanes, backend)
+                });
                 inject("clear");
-                backend.map(drop)
+                started?.0.map(drop)
             };
-            start(&|| {}).unwrap();
-            assert!(sweep("fail", start) > 10 && sweep("fail-from", start) > 10);
+            let copies = emulator::growth(emulator::commands, || start(&|| {}).unwrap());
+            assert!(copies > 2, "the probes must be among the calls");
+            assert!(sweep("fail", start) > 5 * copies && sweep("fail-from", start) > 5 * copies);
         });
     }
 }
@@ -142,7 +148,7 @@ fn if_calls_fail_to_the_end_the_library_leaks_rather_than_misuses() {
         inject("stall=0");
         let event = fixture.copy_all(0, &source, &dest, &[]).unwrap();
         inject("fail-from=1");
-        assert_error(event.wait(Duration::MAX), ErrorKind::Driver, &["zeEventHostSynchronize", "device 0 ("]);
+        assert_error(event.wait(Duration::MAX), ErrorKind::Driver, &["zeEventQueryStatus", "device 0 ("]);
     });
     assert!(output.is_none_or(|output| output.contains("LEAK") && !output.contains("MISUSE")));
 }

@@ -45,38 +45,6 @@ fn a_copy_that_can_still_run_stays_pending_and_then_keeps_its_one_answer() {
     });
 }
 
-#[test_with::env(TEST_KERNELS)]
-#[test]
-fn a_relays_peer_touches_nothing_after_the_lanes_device_is_lost() {
-    const TALL: [u64; 3] = [1, 8192, 2];
-    for executor in [0, 1] {
-        without_misuse(&[], || {
-            let fixture = Fixture::default();
-            let (source, dest) = (fixture.device(0, &[1; 16384]), fixture.device(1, &[0; 16384]));
-            let (peer, column) = (1 - executor, [Box3::sized([1, 8192, 1])]);
-            let copy = RawCopy {
-                source: source.pointer(),
-                dest: dest.pointer(),
-                request: in_place(TALL, &column),
-                after: &[],
-                after_native: &[],
-            };
-            inject(&format!("stall={peer}"));
-            // SAFETY: both buffers hold the rows.
-            let event = unsafe { fixture.lanes[executor].copy_raw(&copy) }.unwrap();
-            assert_error(event.wait(BRIEF), ErrorKind::Timeout, &[]);
-            inject(&format!("lose={executor}"));
-            assert_error(event.wait(PATIENCE), ErrorKind::DeviceLost, &[]);
-            // Freeing the source under the peer's launch would be reported.
-            let dest = if peer == 1 { Some(dest) } else { None };
-            drop(source);
-            inject("clear");
-            eventually(|| (count("queued") == 0).then_some(()));
-            assert!(dest.is_none_or(|dest| fixture.read(1, &dest) == [0; 16384]));
-        });
-    }
-}
-
 #[test]
 fn a_query_that_fails_once_is_no_end() {
     isolated(&[], || {
@@ -90,7 +58,8 @@ fn a_query_that_fails_once_is_no_end() {
         assert!(event.is_complete().unwrap_err().commands_may_run());
         inject("clear");
         assert_eq!(fixture.read(0, &dest), [1; 8]);
-        assert_error(event.is_complete(), ErrorKind::Driver, &["zeEventQueryStatus"]);
+        let error = assert_error(event.is_complete(), ErrorKind::Driver, &["zeEventQueryStatus"]);
+        assert!(!error.commands_may_run(), "a later copy of the lane has ended");
     });
 }
 
@@ -187,44 +156,6 @@ fn the_process_may_exit_while_other_threads_submit_kernels() {
     }
 }
 
-/// Starts a relay of a column from device 0 to device 1, on memory that is never freed.
-fn relay(fixture: &Fixture, executor: usize, faults: &str) -> Result<Event> {
-    let [source, dest] = [0, 1].map(|device| Box::leak(Box::new(fixture.device(device, &[1; 16384]))).pointer());
-    let column = [Box3::sized([1, 8192, 1])];
-    let copy = RawCopy { source, dest, request: in_place([1, 8192, 2], &column), after: &[], after_native: &[] };
-    inject(faults);
-    // SAFETY: both buffers hold the rows.
-    unsafe { fixture.lanes[executor].copy_raw(&copy) }
-}
-
-#[test_with::env(TEST_KERNELS)]
-#[test]
-fn a_loss_in_a_relay_leaves_the_peers_compute_engine_free() {
-    without_misuse(&[], || {
-        let fixture = Fixture::default();
-        let [a, b] = [1, 0].map(|value| fixture.device(1, &[value; 64]));
-        let event = relay(&fixture, 0, "stall=0").unwrap();
-        inject("lose=0");
-        assert_error(event.wait(PATIENCE), ErrorKind::DeviceLost, &[]);
-        let before = fixture.backend.counters().engines[Engine::Compute as usize];
-        fixture.copy_all(1, &a, &b, &[]).unwrap().wait(PATIENCE).unwrap();
-        assert_eq!(fixture.backend.counters().engines[Engine::Compute as usize], before + 1);
-    });
-}
-
-#[test_with::env(TEST_KERNELS)]
-#[test]
-fn a_loss_is_reported_behind_a_relay_that_failed_half_way() {
-    without_misuse(&[], || {
-        let fixture = Fixture::default();
-        let [a, b] = [1, 0].map(|value| fixture.device(1, &[value; 64]));
-        assert!(relay(&fixture, 1, "stall=1,fail=zeCommandListAppendLaunchKernel:1").is_err());
-        let later = fixture.copy_all(1, &a, &b, &[]).unwrap();
-        inject("lose=1");
-        assert_error(later.wait(PATIENCE), ErrorKind::DeviceLost, &[]);
-    });
-}
-
 #[test]
 fn a_request_that_was_given_up_does_not_fail_a_later_staged_one() {
     without_misuse(&[], || {
@@ -246,5 +177,57 @@ fn a_request_that_was_given_up_does_not_fail_a_later_staged_one() {
         // SAFETY: both sides hold the rows until the copy has ended.
         unsafe { fixture.lanes[0].copy_raw(&copy) }.unwrap().wait(PATIENCE).unwrap();
         assert_eq!(dest.iter().filter(|&&byte| byte == 1).count(), 512);
+    });
+}
+
+#[test]
+fn a_copy_from_a_peer_that_is_lost_meanwhile_fails() {
+    without_misuse(&[], || {
+        let fixture = Fixture::default();
+        let (far, near) = (fixture.device(1, &[1; 64]), fixture.device(0, &[0; 64]));
+        inject("stall=0");
+        let event = fixture.copy_all(0, &far, &near, &[]).unwrap();
+        inject("lose-silently=1");
+        eventually(|| fixture.backend.check_errors().err());
+        inject("clear");
+        assert!(!assert_error(event.wait(PATIENCE), ErrorKind::DeviceLost, &["device 1 ("]).commands_may_run());
+    });
+}
+
+#[test]
+fn a_copy_fails_with_one_that_it_follows_whichever_is_asked_first() {
+    for same_lane in [true, false] {
+        without_misuse(&[], || {
+            let fixture = Fixture::default();
+            let other_lane = fixture.backend.lane(1).unwrap();
+            let (far, [near, last]) = (fixture.device(0, &[1; 8]), [0; 2].map(|value| fixture.device(1, &[value; 8])));
+            inject("stall=1");
+            let (pull, eight) = ([fixture.copy_all(1, &far, &near, &[]).unwrap()], [Box3::sized([1, 1, 8])]);
+            let (source, dest) = (near.pointer().cast_const(), last.pointer());
+            let copy = RawCopy { source, dest, request: packed(&eight), after: &pull, after_native: &[] };
+            // SAFETY: both buffers hold eight bytes.
+            let second = unsafe { if same_lane { &fixture.lanes[1] } else { &other_lane }.copy_raw(&copy) }.unwrap();
+            inject("clear");
+            eventually(|| (count("queued") == 0).then_some(()));
+            inject("lose-silently=0");
+            // A device is asked for its status at most every 20 ms.
+            std::thread::sleep(BRIEF);
+            assert_error(second.wait(PATIENCE), ErrorKind::DeviceLost, &["device 0 ("]);
+        });
+    }
+}
+
+#[test]
+fn polling_does_not_use_up_the_check_that_precedes_success() {
+    without_misuse(&[], || {
+        let fixture = Fixture::default();
+        let (source, dest) = (fixture.host(&[1; 8]), fixture.device(0, &[0; 8]));
+        let event = fixture.copy_all(0, &source, &dest, &[]).unwrap();
+        let (other, idle) = (fixture.backend.lane(1).unwrap(), fixture.host(&[0]));
+        std::thread::sleep(BRIEF);
+        inject("stall=1");
+        assert!(!other.copy(&idle, &idle, &packed(&[]), &[]).unwrap().is_complete().unwrap());
+        inject("clear,lose-silently=0");
+        assert_error(event.wait(PATIENCE), ErrorKind::DeviceLost, &["device 0 ("]);
     });
 }

@@ -44,7 +44,7 @@ fn lanes_per_backend() {
 }
 
 #[test]
-fn pending_events_per_lane_and_waits_per_request() {
+fn slow_pending_events_per_lane_and_waits_per_request() {
     isolated(NATIVE, || {
         cap_memory_and_time();
         let fixture = Fixture::default();

@@ -1,6 +1,7 @@
 //! Everything at once, against a model: lanes, waits, engines, relays, staging, profiling and threads, with a stall, a
-//! loss or a failed call at a random point. `./dev soak` runs it long.
+//! late event, a loss or a failed call at a random point. `./dev soak` runs it long.
 
+use crate::bare::LateEvent;
 use crate::policy::random_costs;
 use celerity_ze::*;
 use copy_check::Case;
@@ -27,6 +28,8 @@ pub fn requests(variable: &str, otherwise: u64) -> u64 {
 enum Fault {
     None,
     Stall(usize),
+    /// Some requests wait for an event that the host signals later.
+    LateEvent,
     Loss(usize),
     FailedCall,
 }
@@ -63,8 +66,9 @@ struct Player<'a> {
     random: Rng,
     lanes: Vec<Lane>,
     areas: Vec<Area>,
-    /// The destination of a relay that a loss cuts short. It is out of play, so no later request can hide a late write.
-    witness: Option<Area>,
+    late: LateEvent,
+    /// Whether requests may now be made to wait for it.
+    is_posting: bool,
     requests: Vec<Submitted>,
 }
 
@@ -72,14 +76,14 @@ struct Player<'a> {
 unsafe impl Send for Player<'_> {}
 
 impl<'a> Player<'a> {
-    fn new(fixture: &'a Fixture, mut random: Rng, all_pinned: bool) -> Self {
+    fn new(fixture: &'a Fixture, mut random: Rng) -> Self {
         let mut area = |index: usize| {
             let mut bytes = vec![0; BYTES];
             random.fill(&mut bytes);
             let device = (index < 2 * DEVICES).then_some(index / 2);
             let buffer = device
                 .map(|device| fixture.device(device, &bytes))
-                .or_else(|| (all_pinned || index.is_multiple_of(2)).then(|| fixture.host(&bytes)));
+                .or_else(|| index.is_multiple_of(2).then(|| fixture.host(&bytes)));
             let pointer = buffer.as_ref().map_or(bytes.as_mut_ptr().cast(), Buffer::pointer);
             Area {
                 pointer,
@@ -92,7 +96,7 @@ impl<'a> Player<'a> {
         };
         let areas = (0..2 * DEVICES + 4).map(&mut area).collect();
         let lanes = (0..LANES).map(|lane| fixture.backend.lane(lane % DEVICES).unwrap()).collect();
-        Self { fixture, random, lanes, areas, witness: None, requests: Vec::new() }
+        Self { fixture, random, lanes, areas, late: LateEvent::new(fixture), is_posting: false, requests: Vec::new() }
     }
 
     fn case(&mut self) -> Case {
@@ -116,26 +120,24 @@ impl<'a> Player<'a> {
         self.submit(lane, [from, to], &case, fault);
     }
 
-    /// Holds a peer with a relay from `device` pending there, which chance alone seldom does just before a loss.
+    /// Holds a peer with a relay for `device` pending there, which chance alone seldom does just before a loss.
     fn strand_a_relay(&mut self, device: usize) {
         let peer = (device + 1) % DEVICES;
-        if let Some(writer) = self.areas[2 * peer].writer {
-            self.look_at(writer, PATIENCE);
-        }
+        (0..self.requests.len()).for_each(|index| self.look_at(index, PATIENCE));
         hold(Some(peer));
-        self.submit(device, [2 * device, 2 * peer], &column(), Fault::None);
-        self.witness = Some(self.areas.swap_remove(2 * peer));
+        self.submit(device, [2 * peer, 2 * device], &column(), Fault::None);
     }
 
     fn submit(&mut self, lane: usize, [from, to]: [usize; 2], case: &Case, fault: Fault) {
         let earlier = self.areas[from].writer.iter().chain(&self.areas[to].writer).chain(&self.areas[to].readers);
         let after: Vec<_> = earlier.map(|&index| self.requests[index].event.clone()).collect();
+        let late = [self.late.0];
         let copy = RawCopy {
             source: self.areas[from].pointer,
             dest: self.areas[to].pointer,
             request: case.request(),
             after: &after,
-            after_native: &[],
+            after_native: if self.is_posting && self.random.u8(..4) == 0 { &late } else { &[] },
         };
         let flags = if self.random.bool() { Flags::COMPUTE_BUSY } else { Flags::NONE };
         // SAFETY: the case fits both areas, which outlive every command, and the request follows all that conflict.
@@ -190,8 +192,11 @@ impl<'a> Player<'a> {
             match (fault, strikes_at.map(|at| turn as i64 - at as i64)) {
                 (Fault::Stall(device), Some(0)) => hold(Some(device)),
                 (Fault::Stall(_), Some(20)) => hold(None),
+                (Fault::LateEvent, Some(0)) => self.is_posting = true,
+                (Fault::LateEvent, Some(20)) => self.late.signal(),
                 // A busy peer outlives the loss.
                 (Fault::Loss(device), Some(-8)) => self.strand_a_relay(device),
+                (Fault::Loss(device), Some(0)) if card::is_present() => card::control(&format!("reset {device}")),
                 (Fault::Loss(device), Some(0)) => {
                     inject(&format!("{}={device}", ["lose", "lose-silently", "reset"][self.random.usize(..3)]))
                 }
@@ -209,15 +214,28 @@ impl<'a> Player<'a> {
         }
     }
 
-    /// What the areas hold whose writers have all ended. Device memory is host memory on the emulator.
+    /// The host areas that no command may write any more, with their bytes. Each whose requests have all succeeded holds
+    /// what the model says: a loss must never pass for a success.
     fn settled_bytes(&mut self) -> Vec<(usize, Vec<u8>)> {
         (0..self.requests.len()).for_each(|index| self.look_at(index, Duration::ZERO));
-        let is_written = |area: &Area| self.requests.iter().any(|one| one.dest == area.pointer && one.seen.is_none());
-        let areas = self.witness.iter().chain(&self.areas).enumerate().filter(|(_, area)| !is_written(area));
-        // SAFETY: each area has that size, and no request that writes it is pending.
-        areas
-            .map(|(index, area)| (index, unsafe { std::slice::from_raw_parts(area.pointer.cast(), BYTES) }.to_vec()))
-            .collect()
+        let mut settled = Vec::new();
+        // Device memory is host memory on the emulator.
+        for (index, area) in
+            self.areas.iter().enumerate().filter(|(_, area)| area.device.is_none() || !card::is_present())
+        {
+            let answers =
+                self.requests.iter().filter(|one| one.dest == area.pointer).map(|one| one.event.is_complete());
+            let answers: Vec<_> = answers.collect();
+            if answers.iter().all(|answer| answer.as_ref().map_or_else(|error| !error.commands_may_run(), |done| *done))
+            {
+                // SAFETY: the area has that size, and no request that writes it is pending.
+                let bytes = unsafe { std::slice::from_raw_parts(area.pointer.cast(), BYTES) }.to_vec();
+                let is_known = answers.iter().all(Result::is_ok) && area.model.is_some();
+                assert!(!is_known || area.model.as_ref() == Some(&bytes), "area {index} is wrong after a success");
+                settled.push((index, bytes));
+            }
+        }
+        settled
     }
 
     fn check_bytes(&mut self, fault: Fault) {
@@ -251,28 +269,25 @@ fn episode(seed: u64, fault: Fault) -> u64 {
         } else {
             plan::Family::Alchemist.default_costs()
         });
-        // Rows by the thousand take long here, and so would waiting in their place.
+        // Staging waits for a time that goes by these.
         config
             .costs
             .iter_mut()
             .for_each(|costs| (costs.ordinary_run_us, costs.staging_us, costs.staging_gb_per_s) = (1.0, 25.0, 6.0));
     });
-    // Intel's driver can crash on ordinary memory beside a second thread (docs/guarantees.md), so there they alternate.
-    let all_pinned = card::is_present() && seed % 2 == 1;
-    let threads = if card::is_present() && !all_pinned { 1 } else { THREADS };
-    let mut players: Vec<_> = (0..threads).map(|_| Player::new(&fixture, random.fork(), all_pinned)).collect();
+    let mut players: Vec<_> = (0..THREADS).map(|_| Player::new(&fixture, random.fork())).collect();
     let strikes_at = random.u64(10..REQUESTS - 30);
     std::thread::scope(|scope| {
         let (playing, finished) = mpsc::channel::<()>();
-        for (index, (player, playing)) in players.iter_mut().zip(std::iter::repeat_n(playing, threads)).enumerate() {
+        for (index, (player, playing)) in players.iter_mut().zip(std::iter::repeat_n(playing, THREADS)).enumerate() {
             scope.spawn(move || {
                 player.play(fault, (index == 0).then_some(strikes_at));
                 drop(playing);
             });
         }
-        // The driver may block an append behind a stall, in the very thread that was to end it.
-        while matches!(fault, Fault::Stall(_)) && finished.recv_timeout(LONGEST_STALL) == Err(RecvTimeoutError::Timeout)
-        {
+        // The driver may block an append or the release of an import behind a stall, in the very thread that was to end it.
+        let may_block = matches!(fault, Fault::Stall(_)) || card::is_present();
+        while may_block && finished.recv_timeout(LONGEST_STALL) == Err(RecvTimeoutError::Timeout) {
             hold(None);
         }
     });
@@ -310,12 +325,13 @@ fn episode(seed: u64, fault: Fault) -> u64 {
 pub fn run(requests: u64, first_seed: u64) {
     let (mut done, mut seed) = (0, first_seed);
     while done < requests {
-        let faults = [Fault::None, Fault::Stall(seed as usize / 3 % DEVICES), Fault::FailedCall];
+        let faults = [Fault::None, Fault::LateEvent, Fault::Stall(seed as usize / 4 % DEVICES), Fault::FailedCall];
         hold(None);
         println!("seed {seed}");
-        done += episode(seed, faults[seed as usize % if card::is_present() { 1 } else { 3 }]);
+        done += episode(seed, faults[seed as usize % if card::is_present() { 2 } else { 4 }]);
         seed += 1;
     }
+    assert!(card::is_present() || count("*ordinary-memory") == 0, "the driver was given pageable memory");
     println!("model: {done} requests in {} episodes", seed - first_seed);
 }
 
@@ -338,12 +354,12 @@ fn mixed_work_agrees_with_the_model_on_an_a770() {
 }
 
 #[test]
-fn mixed_work_agrees_with_the_model_on_a_b580() {
+fn slow_mixed_work_agrees_with_the_model_on_a_b580() {
     run_on_profile(1);
 }
 
 #[test]
-fn mixed_work_agrees_with_the_model_on_a_max() {
+fn slow_mixed_work_agrees_with_the_model_on_a_max() {
     run_on_profile(2);
 }
 
@@ -352,13 +368,18 @@ fn mixed_work_agrees_with_the_model_on_an_old_driver() {
     run_on_profile(3);
 }
 
+/// One episode, since a lost device stays lost.
+pub fn run_with_a_loss(seed: u64) {
+    episode(seed, Fault::Loss(seed as usize % DEVICES));
+}
+
 #[test]
-fn after_a_loss_every_end_is_final() {
+fn slow_after_a_loss_every_end_is_final() {
     for seed in 0..requests("TEST_MODEL_REQUESTS", 6000).min(60_000) / 500 {
         crate::endings::without_misuse(
             &[(LIST_KINDS.0, LIST_KINDS.1[seed as usize % 2]), ("ZE_EMULATOR_DEVICES", "3")],
             || {
-                episode(seed, Fault::Loss(seed as usize % DEVICES));
+                run_with_a_loss(seed);
                 assert!(count("host-bytes") < 64 << 20);
             },
         );

@@ -109,7 +109,7 @@ pub fn random_costs(random: &mut fastrand::Rng, wild: bool) -> Costs {
         0 if wild => [f64::NAN, f64::INFINITY, -1.0, 0.0][random.usize(..4)],
         _ => 10f64.powf(random.f64() * 8.0 - 4.0),
     };
-    let mut costs = Family::Other.default_costs();
+    let mut costs = Family::Alchemist.default_costs();
     [costs.busy_wait_us, costs.spare_compute_us, costs.relay_us, costs.ordinary_run_us] = [(); 4].map(|()| value());
     [costs.staging_us, costs.ordinary_gb_per_s, costs.staging_gb_per_s] = [(); 3].map(|()| value());
     for link in Link::ALL {
@@ -123,14 +123,15 @@ pub fn random_costs(random: &mut fastrand::Rng, wild: bool) -> Costs {
 #[test]
 fn no_table_gets_a_method_that_is_not_allowed() {
     let mut random = fastrand::Rng::with_seed(1);
-    let tables: Vec<_> = (0..500).map(|_| random_costs(&mut random, true)).collect();
-    for costs in tables.iter().cycle().take(20_000) {
+    for _ in 0..20_000 {
+        let costs = &random_costs(&mut random, true);
         let blocks = random.u64(..4);
         let runs = blocks * [1, 9, 99_999][random.usize(..3)];
         let mut situation =
             Situation::new(Shape { blocks, runs, bytes: runs * random.u64(1..9999) }, Link::ALL[random.usize(..7)]);
         [situation.ordinary, situation.compute_busy, situation.follows_compute, situation.kernel, situation.relay] =
             [(); 5].map(|()| random.bool());
+        [situation.waits, situation.compute_copies] = [random.bool(), random.u8(..4) > 0];
         situation.engines = [[true, true], [true, false], [false, true]][random.usize(..3)];
         situation.forced_strategy = Strategy::ALL.get(random.usize(..8)).copied();
         situation.forced_engine = Engine::ALL.get(random.usize(..4)).copied();
@@ -152,9 +153,17 @@ fn no_table_gets_a_method_that_is_not_allowed() {
         let obeys = situation
             .forced_engine
             .is_none_or(|forced| forced == decision.engine || kernel_is_forced || !situation.engines[forced as usize]);
-        assert!(is_allowed && obeys && situation.engines[decision.engine as usize], "{decision:?} for {situation:?}");
+        let loses_bytes =
+            !situation.compute_copies && decision.engine == Engine::Compute && decision.strategy != Strategy::Kernel;
+        assert!(runs == 0 || !loses_bytes || !situation.engines[1], "{decision:?} for {situation:?}");
+        assert!(
+            is_allowed && (obeys || !situation.compute_copies) && situation.engines[decision.engine as usize],
+            "{decision:?} for {situation:?}"
+        );
         assert!(runs == 0 || !kernel_is_forced || decision.strategy == Strategy::Kernel);
-        assert!(decision.way == Way::Direct || (situation.relay && situation.link == Link::StridedPeer));
+        assert!(
+            decision.way == Way::Direct || (situation.relay && !situation.waits && situation.link == Link::StridedPeer)
+        );
     }
 }
 

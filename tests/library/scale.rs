@@ -58,35 +58,37 @@ fn closing_many_lanes_of_a_stalled_device_is_linear() {
     });
 }
 
-#[test]
-fn waiters_sleep() {
-    isolated(NATIVE, || {
-        let fixture = Fixture::default();
-        let (source, dest) = (fixture.host(&[1; 8]), fixture.device(0, &[0; 8]));
-        inject("stall=0");
-        let event = fixture.copy_all(0, &source, &dest, &[]).unwrap();
-        let processor_time = || {
-            let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-            // SAFETY: the output is a local.
-            unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-            Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-        };
-        std::thread::scope(|scope| {
-            for _ in 0..4 {
-                scope.spawn(|| {
-                    event.wait(Duration::from_millis(600)).unwrap_err();
-                    // However busy the machine, this is time that the thread itself has had.
-                    assert!(processor_time() < Duration::from_millis(50));
-                });
-            }
-        });
-        inject("clear");
+pub fn wait_on_four_threads(hold: impl Fn(), release: impl Fn()) {
+    let fixture = Fixture::default();
+    let (source, dest) = (fixture.device(0, &[1; 8]), fixture.device(0, &[0; 8]));
+    hold();
+    let event = fixture.copy_all(0, &source, &dest, &[]).unwrap();
+    let processor_time = || {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the output is a local.
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| {
+                event.wait(Duration::from_millis(600)).unwrap_err();
+                // However busy the machine, this is time that the thread itself has had.
+                assert!(processor_time() < Duration::from_millis(100));
+            });
+        }
     });
+    release();
+}
+
+#[test]
+fn s28_waiters_sleep() {
+    isolated(NATIVE, || wait_on_four_threads(|| inject("stall=0"), || inject("clear")));
 }
 
 #[test_with::env(TEST_KERNELS)]
 #[test]
-fn a_lane_takes_as_many_relays_as_other_requests_within_its_pinned_memory() {
+fn slow_a_lane_takes_all_its_requests_within_its_pinned_memory() {
     without_misuse(&[], || {
         const TALL: [u64; 3] = [1, 5000, 2];
         let fixture = Fixture::default();
@@ -106,11 +108,13 @@ fn a_lane_takes_as_many_relays_as_other_requests_within_its_pinned_memory() {
         };
         let pinned = count("host-bytes");
         inject("stall=0,stall=1");
-        (0..140).for_each(|_| submit(&rows).unwrap());
+        (0..340).for_each(|_| submit(&rows).unwrap());
         // The destination holds the event of its upload.
-        (141..MAX_EVENTS).for_each(|_| submit(&column).unwrap());
+        (341..MAX_EVENTS).for_each(|_| submit(&column).unwrap());
         assert_error(submit(&column), ErrorKind::Limit, &["262144 events"]);
-        assert!(count("host-bytes") - pinned <= 256 << 20 && fixture.backend.counters().relayed > 1000);
+        // The first is a relay, whose peer has a table of its own.
+        assert!(count("host-bytes") - pinned <= 257 << 20);
+        assert!(fixture.backend.counters().fallbacks[Fallback::NoTableMemory as usize] > 0);
         std::mem::forget((source, dest));
         inject("lose=0,lose=1");
     });

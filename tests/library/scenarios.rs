@@ -341,10 +341,10 @@ fn s11_a_lane_that_is_stuck_for_good_does_not_keep_later_ones_from_waiting() {
 
         inject("stall=1");
         let event = fixture.copy_all(1, &source, &dest, &[]).unwrap();
-        let waits = count("zeEventHostSynchronize");
+        let polls = count("zeEventQueryStatus");
         std::thread::scope(|scope| {
             scope.spawn(|| {
-                eventually(|| (count("zeEventHostSynchronize") > waits + 3).then_some(()));
+                eventually(|| (count("zeEventQueryStatus") > polls + 100).then_some(()));
                 inject("clear");
             });
             fixture.lanes.pop();

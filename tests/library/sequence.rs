@@ -1,7 +1,6 @@
-//! Every combination of list kind, profiling, waits, commands and engines, against a model of what a list promises.
+//! Every combination of list kind, profiling, waits and commands, against a model of what a list promises.
 
 use celerity_ze::plan::*;
-use celerity_ze::{Engine, Way};
 
 /// One step's appends, and the number of events that it was given.
 fn appends(rules: Rules, commands: usize) -> Vec<Append<usize>> {
@@ -89,28 +88,6 @@ fn a_refusal_ends_the_sequence() {
                 if calls > accepted { Err(()) } else { Ok(()) }
             });
             assert_eq!((outcome, calls), (Err(()), accepted + 1));
-        }
-    }
-}
-
-#[test]
-fn every_schedule_takes_the_callers_events_and_ends_on_the_lanes_device() {
-    for (engine, way) in Engine::ALL.into_iter().flat_map(|engine| [Way::Direct, Way::Relayed].map(|way| (engine, way)))
-    {
-        for (pulls, has_waits) in [(false, false), (false, true), (true, false), (true, true)] {
-            let mut decision = Decision::forced(engine, Strategy::Kernel);
-            decision.way = way;
-            let steps = schedule(&decision, pulls, has_waits);
-            assert!(!steps[steps.len() - 1].on_peer);
-            assert!(!(has_waits && steps[0].on_peer));
-            let work: Vec<_> =
-                steps.iter().filter(|step| step.part != Part::Nothing).map(|step| (step.part, step.on_peer)).collect();
-            let expected: &[_] = if way == Way::Direct {
-                &[(Part::Whole, false)]
-            } else {
-                &[(Part::Pack, pulls), (Part::Unpack, !pulls)]
-            };
-            assert_eq!(work, expected);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Ordinary host memory in many runs, which the CPU packs.
+//! Pageable memory in many runs, which the CPU packs.
 
 use celerity_ze::*;
 use copy_check::Place::{Device, Ordinary, Pinned};
@@ -96,10 +96,10 @@ fn the_cpu_reads_only_when_the_requests_turn_has_come() {
             RawCopy { request: packed(&whole), ..half_copy(ones.pointer().cast(), ordinary.as_mut_ptr(), &[]) };
         // SAFETY: every side has that size, and outlives the read below.
         let written = [unsafe { fixture.lanes[1].copy_raw(&download) }.unwrap()];
-        let waits = count("zeEventHostSynchronize");
+        let (polls, staged) = (count("zeEventQueryStatus"), fixture.backend.counters().staged);
         std::thread::scope(|scope| {
             scope.spawn(|| {
-                eventually(|| (count("zeEventHostSynchronize") > waits + 1).then_some(()));
+                eventually(|| (count("zeEventQueryStatus") > polls + 20).then_some(()));
                 inject("clear");
             });
             // SAFETY: as above.
@@ -107,12 +107,12 @@ fn the_cpu_reads_only_when_the_requests_turn_has_come() {
                 .unwrap();
         });
         assert!(fixture.read(0, &dest) == half_of(1));
-        assert_eq!(fixture.backend.counters().staged, 1);
+        assert_eq!(fixture.backend.counters().staged, staged + 1);
     });
 }
 
 #[test]
-fn if_the_device_does_not_move_the_call_returns_and_the_rest_goes_by_rows() {
+fn if_the_device_does_not_move_the_call_returns_and_the_rest_is_imported() {
     for (downloads, behind_another) in [(true, false), (true, true), (false, true)] {
         isolated(&[("CZE_TIMEOUT_MS", "50"), ("CZE_PEERS", "off")], || {
             let fixture = Fixture::default();
@@ -129,13 +129,14 @@ fn if_the_device_does_not_move_the_call_returns_and_the_rest_goes_by_rows() {
             assert!(event.wait(Duration::from_millis(5)).is_err());
             inject("clear");
             event.wait(PATIENCE).unwrap();
+            assert!(fixture.backend.counters().commands < 20 && count("copies-of-ordinary-memory") == 0);
             assert!(if downloads { ordinary } else { fixture.read(0, &device) } == half_of(1));
         });
     }
 }
 
 #[test]
-fn without_pinned_memory_it_goes_by_rows() {
+fn without_pinned_memory_it_is_imported() {
     isolated(&[], || {
         let fixture = Fixture::default();
         let (device, mut ordinary) = (fixture.device(0, &vec![1; TALL_BYTES]), vec![0; TALL_BYTES]);
@@ -147,5 +148,25 @@ fn without_pinned_memory_it_goes_by_rows() {
             .unwrap();
         assert!(ordinary == half_of(1));
         assert_eq!(fixture.backend.counters().fallbacks[Fallback::OrdinaryMemory as usize], 1);
+    });
+}
+
+#[test]
+fn what_cannot_be_imported_is_staged_and_waits_one_timeout_for_its_turn() {
+    isolated(&[("ZE_EMULATOR_FAULTS", "no-host-imports"), ("CZE_TIMEOUT_MS", "500")], || {
+        let fixture = Fixture::default();
+        let (device, mut ordinary, whole) = (fixture.device(0, &[1; 64]), [0u8; 64], [Box3::sized([1, 1, 64])]);
+        let copy =
+            RawCopy { request: packed(&whole), ..half_copy(device.pointer().cast(), ordinary.as_mut_ptr(), &[]) };
+        inject("stall=0");
+        fixture.lanes[0].copy(&device, &device, &packed(&[]), &[]).unwrap();
+        // SAFETY: both sides have that size, and outlive the copies.
+        let download = || unsafe { fixture.lanes[0].copy_raw(&copy) };
+        assert!(
+            !assert_error(download(), ErrorKind::Timeout, &["cannot import", "use pinned memory"]).commands_may_run()
+        );
+        inject("clear,no-host-imports");
+        download().unwrap().wait(PATIENCE).unwrap();
+        assert_eq!((ordinary, fixture.backend.counters().staged, count("copies-of-ordinary-memory")), ([1; 64], 1, 0));
     });
 }

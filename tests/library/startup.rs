@@ -74,14 +74,16 @@ fn safe_code_cannot_choose_the_library_that_is_run() {
 }
 
 #[test]
-fn a_long_kernel_during_a_probe_costs_other_pairs_nothing() {
+fn a_long_kernel_during_a_probe_costs_no_pair_anything_for_good() {
     isolated(&[("ZE_EMULATOR_DEVICES", "3"), ("CZE_TIMEOUT_MS", "500")], || {
         let backend = Backend::new(&Config::default()).unwrap();
         backend.lane(0).unwrap();
         emulator::inject("busy=0");
         backend.lane(1).unwrap();
+        assert!(!backend.are_peers(0, 1).unwrap() && backend.findings().len() == 1);
         emulator::inject("clear");
         eventually(|| (emulator::count("queued") == 0).then_some(()));
-        assert_eq!([[0, 1], [0, 2], [1, 2]].map(|[a, b]| backend.are_peers(a, b).unwrap()), [false, true, true]);
+        assert_eq!([[0, 1], [0, 2], [1, 2]].map(|[a, b]| backend.are_peers(a, b).unwrap()), [true; 3]);
+        assert_eq!(backend.findings(), []);
     });
 }

@@ -59,7 +59,7 @@ fn a_table_that_cannot_be_used_gives_one_warning_and_the_defaults() {
 }
 
 #[test]
-fn no_table_gives_a_wrong_byte_or_breaks_a_limit() {
+fn slow_no_table_gives_a_wrong_byte_or_breaks_a_limit() {
     isolated_on(&[PROFILES], || {
         let mut random = fastrand::Rng::with_seed(7);
         let (wide, tall) = (Layout::Strided(Box3::sized([2, 3, 300_000])), Layout::Strided(Box3::sized([1, 5000, 2])));
@@ -141,4 +141,37 @@ fn a_full_disk_ends_the_trace_at_a_whole_line_and_fails_no_copy() {
     }
     let text = std::fs::read_to_string(folder.path().read_dir().unwrap().next().unwrap().unwrap().path()).unwrap();
     assert!(text.len() > 30_000 && text.ends_with("}}\n"));
+}
+
+#[test]
+fn the_benchmarks_table_can_be_read() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/costs/h200.toml");
+    assert_eq!(tuning::read(path.as_ref()).unwrap()[0].gpu, "10de:0000");
+}
+
+#[test]
+fn a_poll_does_not_wait_for_a_submitter_that_is_writing_the_trace() {
+    use std::os::fd::AsRawFd;
+    let folder = tempfile::tempdir().unwrap();
+    isolated(&[("CZE_TRACE", folder.path().join("trace").to_str().unwrap())], || {
+        let fixture = Fixture::default();
+        let open_files = std::fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
+        let is_trace =
+            |link: &std::path::PathBuf| link.read_link().is_ok_and(|file| file.extension() == Some("jsonl".as_ref()));
+        let trace =
+            open_files.filter(is_trace).map(|link| link.file_name().unwrap().to_str().unwrap().parse().unwrap()).last();
+        let (mut reader, writer) = std::io::pipe().unwrap();
+        // SAFETY: both descriptors are open. The trace's becomes a pipe, which is smaller than a batch of lines.
+        unsafe { libc::fcntl(libc::dup2(writer.as_raw_fd(), trace.unwrap()), libc::F_SETPIPE_SZ, 4096) };
+        let (lane, nothing) = (&fixture.lanes[0], fixture.host(&[0]));
+        let copy = || lane.copy(&nothing, &nothing, &packed(&[]), &[]).unwrap();
+        let polled = fixture.lanes[1].copy(&fixture.host(&[1]), &fixture.device(1, &[0]), &packed(&[]), &[]).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| (0..200).for_each(|_| drop(copy())));
+            std::io::Read::read_exact(&mut reader, &mut [0]).unwrap();
+            polled.wait(PATIENCE).unwrap();
+            fixture.backend.check_errors().unwrap();
+            std::thread::spawn(move || std::io::copy(&mut reader, &mut std::io::sink()));
+        });
+    });
 }

@@ -23,4 +23,4 @@ mod watchdog;
 
 pub use fixture::*;
 pub use machine::{FakeMachine, give_up_root_powers};
-pub use process::{Environment, configure, has_kernels, isolated, isolated_on, try_isolated};
+pub use process::{Environment, configure, finish_at_once, has_kernels, isolated, isolated_on, try_isolated};

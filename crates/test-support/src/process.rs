@@ -68,6 +68,13 @@ pub fn try_isolated(environment: Environment, body: impl FnOnce()) -> Option<Str
     Some(output)
 }
 
+/// Ends a child well, without its exit handlers. After a reset, Intel's driver may wait in its own for ever.
+pub fn finish_at_once() -> ! {
+    eprintln!("{FINISHED}");
+    // SAFETY: it takes no pointer.
+    unsafe { libc::_exit(0) }
+}
+
 /// Runs `body` in a child. Any report of misuse, a leak, a fault or a dropped access fails the test.
 pub fn isolated(environment: Environment, body: impl FnOnce()) {
     if let Some(output) = try_isolated(environment, body) {

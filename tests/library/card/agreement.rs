@@ -34,8 +34,16 @@ const PROGRAMS: &[Program] = &[
 fn the_emulator_answers_as_the_driver_does() {
     let mut differences = Vec::new();
     for &model in card::all().1 {
-        let profile = ["arc-a770", "arc-b580", "max-1550"]
-            [["a770", "b580", "pvc"].iter().position(|known| *known == model).unwrap()];
+        let build = try_isolated(&[(card::MODEL, model)], || {
+            let backend = celerity_ze::Backend::new(&Default::default()).unwrap();
+            println!("build {}.", backend.device_info(0).unwrap().driver_version & 0xffff);
+        });
+        let profile = match model {
+            "a770" if build.is_some_and(|output| output.contains("build 29138.")) => "arc-a770-24.13",
+            "a770" => "arc-a770",
+            "b580" => "arc-b580",
+            _ => "max-1550",
+        };
         for &(name, peers, program) in PROGRAMS {
             let peers = if peers { "on" } else { "off" };
             let stand_ins = [
@@ -70,6 +78,9 @@ fn version() -> String {
             c"zeIntelGetDriverVersionString".as_ptr(),
             &mut function,
         );
+        if function.is_null() {
+            return format!("{:#x}, and no text", info.driver_version >> 16);
+        }
         let ask: unsafe extern "C" fn(ze_driver_handle_t, *mut u8, *mut usize) -> ze_result_t =
             std::mem::transmute(function);
         assert_eq!(ask(driver, null_mut(), &mut size) | ask(driver, text.as_mut_ptr(), &mut size), 0);

@@ -1,8 +1,9 @@
 //! The library on Intel's real driver, over the simulated cards.
 
 mod agreement;
+mod pieces;
 
-use crate::{copies, engines, kernel, large, memory_kinds, model};
+use crate::{copies, engines, kernel, large, late_events, memory_kinds, model, real_sizes, sweep};
 use celerity_ze::*;
 use copy_check::Place::{Device, Pinned};
 use copy_check::{Case, check_on_device};
@@ -190,4 +191,107 @@ fn mixed_work_agrees_with_the_model() {
     isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["3"])], || {
         model::run(model::requests("TEST_MODEL_CARD_REQUESTS", 450), 1)
     });
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn the_sweep_finds_no_fault_at_real_sizes() {
+    isolated_on(&[card::all()], || sweep::run(sweep::asked_for()));
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn slow_a_request_of_up_to_a_million_runs_is_right() {
+    isolated_on(&[card::all()], || sweep::run(sweep::FIRST_HUGE..sweep::FIRST_HUGE + 1));
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn no_command_has_too_many_blits_or_a_misaligned_one() {
+    let [strategy, engine] = real_sizes::ON_THE_COPY_ENGINE;
+    isolated_on(&[card::all(), strategy, engine], real_sizes::copy_more_slices_than_a_command_holds);
+    isolated_on(&[card::all(), strategy, engine], real_sizes::copy_aligned_rows_at_a_misaligned_pitch);
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn peers_never_import_one_allocation_at_once() {
+    isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["4"])], || real_sizes::import_from_three_peers_at_once(200));
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn no_byte_of_an_allocation_over_4_gib_is_lost() {
+    isolated_on(&[card::all(), KERNEL_AND_NATIVE], real_sizes::copy_past_the_wrapped_size_of_an_allocation);
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn s30_an_allocation_larger_than_the_card_is_a_lack_of_memory() {
+    isolated_on(&[card::all()], real_sizes::allocate_more_than_the_card_has);
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn skipping_work_leaves_the_plan_as_it_is() {
+    isolated_on(&[card::all(), ("SIM_CARD_SKIP_WORK", &["1"])], || {
+        let fixture = Fixture::default();
+        assert_eq!(
+            (fixture.backend.why_no_kernel(0).unwrap(), fixture.backend.why_not_peers(0, 1).unwrap()),
+            (None, None)
+        );
+        let [source, dest] = [(); 2].map(|()| fixture.backend.device_buffer(0, 1 << 30).unwrap());
+        let copy = || fixture.copy_all(0, &source, &dest, &[]).unwrap().wait(PATIENCE).unwrap();
+        assert_eq!(emulator::growth(|| card::count("instructions"), copy), 0);
+    });
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn posted_copies_return_and_hold_up_no_other_device() {
+    isolated_on(&[card::all()], || {
+        late_events::post_copies_of_pageable_memory_and_signal_afterwards();
+        late_events::see_an_imported_copy_end_while_a_later_one_waits();
+        late_events::work_on_a_peer_while_a_copy_of_its_memory_waits();
+    });
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn a_pair_and_an_engine_recover_from_a_probe_that_ran_out_of_time() {
+    // The kernel's probe is interpreted, and could itself run out of time on a busy machine.
+    isolated_on(&[card::all(), ("CZE_STRATEGY", &["region"])], late_events::open_a_lane_while_a_copy_waits);
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn a_download_after_an_unnoticed_reset_fails() {
+    for rows in [1, 40, 1000] {
+        isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["1"])], || {
+            late_events::download_after_an_unnoticed_reset(
+                rows,
+                || card::control("hold 0 compute"),
+                || card::control("reset 0"),
+            );
+        });
+    }
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn s28_a_long_wait_sleeps() {
+    isolated_on(&[card::all(), ("CZE_STRATEGY", &["region"])], || {
+        crate::scale::wait_on_four_threads(|| card::control("hold 0"), || card::control("release"))
+    });
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn no_unnoticed_reset_passes_for_a_success_in_the_model() {
+    for seed in 0..model::requests("TEST_MODEL_CARD_REQUESTS", 450).div_ceil(1000) {
+        isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["3"])], || {
+            model::run_with_a_loss(seed);
+            finish_at_once()
+        });
+    }
 }

@@ -1,14 +1,12 @@
 //! Turns shapes, directions and traces into what is measured.
 
-use super::Options;
+use super::directions::{DIRECTIONS, End, Motion, PEER_ON_HOST};
+use super::options::Options;
 use super::shapes::{self, Set};
 use super::trace::Trace;
 use crate::measure::{Subject, Workload};
 use celerity_ze::plan::Shape;
 use copy_check::Place;
-
-/// A traced copy between devices, where there is no peer. It still crosses a link.
-pub const PEER_ON_HOST: &str = "peer-on-host";
 
 #[derive(Clone)]
 pub struct Entry {
@@ -25,56 +23,6 @@ impl Entry {
     pub fn size(&self) -> Shape {
         self.workload.case.request().check().expect("it has been measured").shape()
     }
-}
-
-/// Which sides are strided.
-#[derive(Clone, Copy)]
-pub enum Motion {
-    Pack,
-    Unpack,
-    InPlace,
-}
-
-/// A place, as the device that runs the copy sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum End {
-    Here,
-    Peer,
-    Pinned,
-    Ordinary,
-}
-
-impl End {
-    fn place(self, subject: &Subject) -> Option<Place> {
-        match self {
-            Self::Here => Some(Place::Device(subject.device)),
-            Self::Peer => subject.peer.map(Place::Device),
-            Self::Pinned => Some(Place::Pinned),
-            Self::Ordinary => Some(Place::Ordinary),
-        }
-    }
-}
-
-const DIRECTIONS: [(&str, [End; 2], Motion); 12] = {
-    use {End::*, Motion::*};
-    [
-        ("d2d", [Here, Here], Pack),
-        ("d2h", [Here, Pinned], Pack),
-        ("h2d", [Pinned, Here], Unpack),
-        ("d2d-unpack", [Here, Here], Unpack),
-        ("d2h-strided", [Here, Pinned], InPlace),
-        ("h2d-strided", [Pinned, Here], InPlace),
-        ("peer", [Here, Peer], Pack),
-        ("peer-strided", [Peer, Here], InPlace),
-        ("d2o", [Here, Ordinary], Pack),
-        ("o2d", [Ordinary, Here], Unpack),
-        ("d2o-strided", [Here, Ordinary], InPlace),
-        ("o2d-strided", [Ordinary, Here], InPlace),
-    ]
-};
-
-pub fn direction_names() -> Vec<&'static str> {
-    DIRECTIONS.iter().map(|(name, ..)| *name).chain([PEER_ON_HOST, "h2h"]).collect()
 }
 
 pub fn choose(options: &Options, subject: &Subject, traces: &[Trace]) -> Vec<Entry> {

@@ -1,6 +1,6 @@
 //! The results as bars, on a logarithmic scale: one for each case, or for each trace.
 
-use super::Results;
+use super::results::Results;
 use super::summary::BEST_CUDA;
 use anyhow::{Context, Result};
 use svg::node::element::{Line, Rectangle, Text};

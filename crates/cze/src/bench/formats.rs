@@ -1,6 +1,6 @@
 //! The results, for programs.
 
-use super::Results;
+use super::results::Results;
 use anyhow::Result;
 use serde_json::{Value, json};
 

@@ -2,88 +2,26 @@
 
 mod cases;
 mod chart;
+mod directions;
 mod formats;
+mod options;
+mod results;
 mod shapes;
 mod summary;
 mod table;
 mod trace;
 
+pub use options::Options;
 pub(crate) use summary::geometric_mean;
 
-use crate::measure::{Bare, Configured, Load, Method, Stopwatch, Subject, ThroughC, Timing};
+use crate::measure::{Bare, Configured, Load, Method, Stopwatch, Subject, ThroughC};
 use crate::output::{NewFile, complain, print, progress};
 use anyhow::{Context, Result, bail, ensure};
 use cases::Entry;
 use celerity_ze::plan::Family;
+use results::{AS_ON_A770, Results, Row};
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::time::Duration;
-
-/// The library with the costs that it assumes for an Arc A770.
-const AS_ON_A770: &str = "a770-costs";
-
-/// The flags of `cze bench`.
-#[derive(clap::Args)]
-pub struct Options {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-    /// Print CSV
-    #[arg(long, conflicts_with = "json")]
-    csv: bool,
-    /// Also draw the gains into this file
-    #[arg(long, value_name = "FILE")]
-    svg: Option<PathBuf>,
-    /// The device to measure, as `cze doctor` numbers them
-    #[arg(long, default_value_t = 0)]
-    device: usize,
-    /// Replay the requests that CZE_TRACE has recorded in these files
-    #[arg(long, value_name = "FILE", num_args = 1.., group = "set", conflicts_with = "shape")]
-    trace: Vec<PathBuf>,
-    /// Run only the 18 headline cases
-    #[arg(long, group = "set")]
-    headline: bool,
-    /// Run the awkward shapes, also in ordinary memory
-    #[arg(long, group = "set")]
-    awkward: bool,
-    /// Run a sweep of sizes and row widths
-    #[arg(long, group = "set", conflicts_with = "shape")]
-    sweep: bool,
-    /// Run only these shapes, separated by commas
-    #[arg(long, value_delimiter = ',', value_parser = shapes::names())]
-    shape: Vec<String>,
-    /// Run only these directions
-    #[arg(long, value_delimiter = ',', value_parser = cases::direction_names())]
-    direction: Vec<String>,
-    /// Run only these methods: rows, blocking, boxes, limit, cze, a770-costs, or a forced one of --compare
-    #[arg(long, value_delimiter = ',')]
-    method: Vec<String>,
-    /// Add the library with each strategy forced on each engine: region-compute, region-copy, kernel, rows-compute, rows-copy
-    #[arg(long)]
-    compare: bool,
-    /// What else the device does [default: idle, and for traces both]
-    #[arg(long, value_delimiter = ',')]
-    load: Vec<Load>,
-    /// The time to spend on each method of each case, once it has three samples
-    #[arg(long, default_value_t = 150, value_name = "MS")]
-    time: u64,
-}
-
-/// One case under one load.
-struct Row {
-    entry: Entry,
-    load: Load,
-    timings: Vec<Timing>,
-}
-
-/// All that a run found.
-struct Results {
-    device: String,
-    driver: String,
-    /// Whether pinned memory stood in for a peer.
-    lacked_peer: bool,
-    rows: Vec<Row>,
-}
 
 pub(crate) fn run(options: &Options, guests: Vec<Box<dyn Method>>) -> Result<()> {
     let traces = options.trace.iter().map(|path| trace::read(path)).collect::<Result<Vec<_>>>()?;
@@ -116,7 +54,7 @@ pub(crate) fn run(options: &Options, guests: Vec<Box<dyn Method>>) -> Result<()>
     };
 
     let info = subject.backend.device_info(options.device)?;
-    let lacked_peer = entries.iter().any(|entry| entry.direction == cases::PEER_ON_HOST);
+    let lacked_peer = entries.iter().any(|entry| entry.direction == directions::PEER_ON_HOST);
     let results = Results { device: info.name.clone(), driver: crate::doctor::driver_name(info), lacked_peer, rows };
     print(match (options.json, options.csv) {
         (true, _) => format!("{:#}", formats::json(&results)),

@@ -1,6 +1,6 @@
 //! How many times as fast the library is: by case, and over groups of cases.
 
-use super::{AS_ON_A770, Results, Row};
+use super::results::{AS_ON_A770, Results, Row};
 use crate::measure::{Configured, Load};
 use copy_check::Place;
 

@@ -1,6 +1,6 @@
 //! The results, for reading.
 
-use super::Results;
+use super::results::Results;
 use super::summary::{BEST_FORCED, Summary};
 
 fn cells<T>(values: impl IntoIterator<Item = T>, text: impl Fn(T) -> Option<String>) -> String {

@@ -1,6 +1,6 @@
 //! Reads a trace into its distinct requests. `docs/tuning.md` describes the format.
 
-use super::cases::End;
+use super::directions::End;
 use anyhow::{Context, Result, anyhow, ensure};
 use celerity_ze::plan::trace::{Accepted, FORMAT, Header, Line, Place, VERSION};
 use celerity_ze::{Box3, Layout};

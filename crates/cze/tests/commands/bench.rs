@@ -27,12 +27,11 @@ fn the_benchmark_counts_the_calls_of_each_method() {
 }
 
 #[test]
-fn the_benchmark_verifies_each_method_in_each_direction() {
+fn slow_the_benchmark_verifies_each_method_in_each_direction() {
     for profile in LIST_KINDS.1 {
-        let (code, text) = cze("bench --json --shape 64B --time 0", &[(LIST_KINDS.0, profile)]);
+        let (code, text) = cze("bench --json --shape face-y,64B --time 0", &[(LIST_KINDS.0, profile)]);
         let directions = column(&text, "direction");
-        assert_eq!((code, directions.len()), (0, 8 * 5));
-        assert!(directions.contains(&r#""peer""#.into()));
+        assert_eq!((code, directions.len(), &*directions[33]), (0, 2 * 8 * 5, r#""peer""#));
     }
 }
 

@@ -21,7 +21,7 @@ fn each_kind_of_node_finds_its_own_table_in_one_home_folder() {
 }
 
 #[test]
-fn a_file_keeps_its_other_tables_and_is_not_touched_after_wrong_bytes() {
+fn slow_a_file_keeps_its_other_tables_and_is_not_touched_after_wrong_bytes() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("costs.toml");
     let (tune, read) =

@@ -1,0 +1,304 @@
+//! Appends steps to one device's lists, each after the one before. It decides nothing.
+
+use super::transfer::Waits;
+use crate::base::clock::Timestamp;
+use crate::base::error::{ErrorKind, Result};
+use crate::base::sides::Sides;
+use crate::base::words::{Engine, Summary};
+use crate::kernel::{CopyKernel, Table, Tables};
+use crate::plan::{self, Append, Command, Commands, Family, Plan, RegionLimits, Rules, Signal};
+use crate::queue::{Device, Entry, Event, EventPool, Held, ListId, Lists, Marker, Observer, State, Timeline};
+use crate::ze;
+use level_zero_sys::ze_event_handle_t;
+use std::ffi::c_void;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+/// The most that a step adds to what it is given to hold, beside the caller's events.
+const OWN_EVENTS: usize = 4;
+
+/// What all lanes of a backend have in common.
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub event_growth: usize,
+    pub timeout: Duration,
+    pub observer: Observer,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Work<'a> {
+    /// It copies nothing. On the compute engine, its signal flushes the cache.
+    Barrier,
+    /// The driver's own copies.
+    Native(&'a Plan<'a>, RegionLimits),
+    /// Our kernel.
+    Launch(&'a Plan<'a>, Table),
+}
+
+/// Commands on one engine, with one event for their end.
+#[derive(Clone, Copy)]
+pub(super) struct Step<'a> {
+    pub device: usize,
+    pub engine: Engine,
+    pub work: Work<'a>,
+    pub bases: Sides<*const c_void>,
+    /// See [`Rules::guarded`].
+    pub guarded: bool,
+    /// Whether it may be the device's first use of a peer's allocation.
+    pub imports_from_peer: bool,
+}
+
+/// A step's place in its request.
+pub(super) struct Position<'a> {
+    pub event: &'a Event,
+    pub waits: Waits<'a>,
+    /// It is emptied if the driver takes any command.
+    pub held: &'a mut Vec<Held>,
+    pub summary: Summary,
+    pub since: Timestamp,
+    pub is_last_step: bool,
+}
+
+/// How far the driver took a step.
+#[derive(Default)]
+pub(super) struct Appended {
+    /// Calls of any kind.
+    pub calls: u64,
+    /// Copies and launches.
+    pub commands: u64,
+}
+
+/// It must be handed to [`Parking`](super::Parking) once it has had a step: dropping it does not wait.
+#[derive(Debug)]
+pub(crate) struct Channel {
+    pub timeline: Arc<Timeline>,
+    pub(super) events: EventPool,
+    lists: Lists,
+    kernel: Option<CopyKernel>,
+    tables: Tables,
+    /// The steps so far.
+    submitted: u64,
+    /// A step that was refused half-way, and still lacks the fence that signals its event.
+    unfenced: Option<(ListId, Event)>,
+    /// The native events that the next step waits for. It is kept, so that a step needs no allocation.
+    wait_list: Vec<ze_event_handle_t>,
+    /// The engine on which a probe has run out of time.
+    blocks: OnceLock<Engine>,
+}
+
+impl Channel {
+    pub fn open(
+        device: &Arc<Device>,
+        context: &Arc<ze::Context>,
+        module: Option<Arc<ze::Module>>,
+        options: &Options,
+    ) -> Result<Self> {
+        device.alive()?;
+        let timeline = Timeline::new(device, context, &options.observer);
+        Ok(Self {
+            events: EventPool::new(context, &timeline, options.event_growth)?,
+            timeline,
+            lists: Lists::new(context.clone()),
+            kernel: module.map(CopyKernel::new),
+            tables: Tables::new(context.clone()),
+            submitted: 0,
+            unfenced: None,
+            wait_list: Vec::new(),
+            blocks: OnceLock::new(),
+        })
+    }
+
+    pub fn has_kernel(&self) -> bool {
+        self.kernel.is_some()
+    }
+
+    /// Takes this one of the device's copy engines.
+    pub fn use_copy_queue(&mut self, index: usize) {
+        self.lists.copy_queue = Some(index);
+    }
+
+    /// Keeps lanes off the engine until this channel's commands have ended.
+    pub fn count_as_blocking(&self, engine: Engine) {
+        if self.blocks.set(engine).is_ok() {
+            self.timeline.device.note_blocked(engine);
+        }
+    }
+
+    /// Whether the first `count` steps have ended. It asks the driver if that is not known.
+    pub fn has_ended(&self, count: u64) -> bool {
+        self.timeline.ended() >= count || (self.timeline.advance().is_ok() && self.timeline.ended() >= count)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.has_ended(self.submitted)
+    }
+
+    /// The table for the channel's next launch, or `None` if there is no memory.
+    pub(super) fn reserve_table(&mut self, plan: &Plan) -> Result<Option<Table>> {
+        self.tables.take(CopyKernel::table_size(plan), &self.timeline)
+    }
+
+    /// Gives a step that was refused half-way a barrier that signals its event, so that it can end and nothing
+    /// overtakes it. Until the driver has taken that, the channel takes no other step.
+    pub(super) fn fence(&mut self) -> Result<()> {
+        let Some((list, event)) = &self.unfenced else { return Ok(()) };
+        let order = ze::Order { waits: &[], signal: Some(event.signal().native.raw()) };
+        // SAFETY: the timeline holds the event, and `Parking` the list, until the barrier has ended.
+        unsafe { self.lists.get(*list).barrier(order) }.map_err(|failure| self.timeline.device.blame(failure))?;
+        self.unfenced = None;
+        Ok(())
+    }
+
+    /// Gives the step to the driver, and puts it on the timeline if the driver takes any of it.
+    ///
+    /// # Safety
+    /// The work is sound on the step's memory. That and the native events stay valid until the step has ended.
+    pub(super) unsafe fn append(&mut self, step: &Step, mut position: Position, appended: &mut Appended) -> Result<()> {
+        self.timeline.can_move()?;
+        self.fence()?;
+        let list = self.lists.find(&self.timeline.device, step.engine)?;
+        self.gather_waits(step, list, &mut position)?;
+        // SAFETY: the caller's promise. The timeline holds our events from here on, and `Parking` all else.
+        let outcome = unsafe { self.send(step, list, &mut position, appended) };
+        let Position { event, held, summary, since, is_last_step, .. } = position;
+        if appended.calls > 0 {
+            let entry = Entry { event: event.clone(), summary, since, is_last_step, list };
+            self.timeline.push(entry, held, outcome.as_ref().err().cloned());
+            self.submitted += 1;
+        }
+        let Err(error) = outcome else { return Ok(()) };
+        if error.kind() == ErrorKind::OutOfMemory && self.timeline.device.gpu.info.in_order_lists {
+            self.lists.retire(step.engine, event, self.timeline.ended() == self.submitted);
+        }
+        if appended.calls > 0 {
+            self.unfenced = Some((list, event.clone()));
+            let _ = self.fence();
+        }
+        Err(error)
+    }
+
+    fn gather_waits(&mut self, step: &Step, list: ListId, position: &mut Position) -> Result<()> {
+        let Position { waits, held, .. } = position;
+        let most = held.len() + waits.events.len() + OWN_EVENTS;
+        self.wait_list.clear();
+        held.try_reserve(most).and(self.wait_list.try_reserve(most + waits.natives.len()))?;
+        if !waits.natives.is_empty() {
+            self.wait_list.extend(waits.natives);
+            held.push(Held::NativeWait(ze::Postponement::begin()));
+        }
+        // An idle channel has the room that it made for its first step.
+        if most == OWN_EVENTS && self.submitted > 0 && self.timeline.ended() == self.submitted {
+            return Ok(());
+        }
+        let list_keeps_order = self.timeline.device.gpu.info.in_order_lists && !step.guarded;
+        if let Some((previous, its_list)) = self.timeline.prepare(most)? {
+            let is_ordered = list_keeps_order && its_list == list;
+            // A query costs less than a wait on the device.
+            if !is_ordered && !self.is_idle() {
+                self.wait_list.push(previous.signal().native.raw());
+                held.push(Held::Previous(previous));
+            }
+        }
+        let is_open = |event: &&Event| waits.even_if_ended || event.state() != State::Done;
+        held.extend(waits.events.iter().filter(is_open).cloned().map(Held::Awaited));
+        // The timeline's own steps are ordered already. They are held only so that their failure is passed on.
+        let awaited =
+            held.iter().filter_map(Held::dependency).filter(is_open).filter(|event| !self.timeline.has(event));
+        self.wait_list.extend(awaited.map(|event| event.signal().native.raw()));
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Self::append`].
+    unsafe fn send(
+        &mut self,
+        step: &Step,
+        list: ListId,
+        position: &mut Position,
+        appended: &mut Appended,
+    ) -> Result<()> {
+        let (device, Sides { source, dest }) = (&*self.timeline.device, step.bases);
+        // After Alchemist an event's state is in its device's memory, which a peer that waits for it imports too.
+        let is_of_peer = |event: &Event| event.signal().timeline.device.index != device.index;
+        let waits_for_peer =
+            device.gpu.family != Family::Alchemist && position.held.iter().filter_map(Held::dependency).any(is_of_peer);
+        let mut importing = (step.imports_from_peer || waits_for_peer).then(ze::lock_peer_imports);
+
+        let rules = Rules {
+            in_order: device.gpu.info.in_order_lists,
+            timed: self.timeline.observer.profiling,
+            waits: self.wait_list.len(),
+            guarded: step.guarded,
+        };
+        let list = self.lists.get(list);
+        let [mut gate, mut first_timer, mut last_timer]: [Option<Marker>; 3] = Default::default();
+        let mut call = |Append { command, waits, signal }: Append<Operation>| -> Result<()> {
+            let gate_event = gate.as_ref().map(|gate| gate.raw());
+            let signal = match signal {
+                Some(Signal::Gate) => Some(gate.insert(self.events.take_marker(false)?).raw()),
+                Some(Signal::First) => Some(first_timer.insert(self.events.take_marker(true)?).raw()),
+                Some(Signal::Last) => Some(last_timer.insert(self.events.take_marker(true)?).raw()),
+                Some(Signal::End) => Some(position.event.signal().native.raw()),
+                None => None,
+            };
+            let waits = match waits {
+                plan::Waits::Nothing => &[],
+                plan::Waits::All => &self.wait_list[..],
+                plan::Waits::Gate => gate_event.as_slice(),
+            };
+            let order = ze::Order { waits, signal };
+            // SAFETY: the caller's promise, and a plan's commands stay within its spans.
+            let outcome = unsafe {
+                match &command {
+                    None => list.barrier(order),
+                    Some(Operation::Copy(copy)) => list.copy(source, dest.cast_mut(), copy, order),
+                    Some(Operation::Launch(kernel, groups)) => list.launch(kernel, *groups, order),
+                }
+            };
+            outcome.map_err(|failure| device.blame(failure))?;
+            appended.calls += 1;
+            if command.is_some() {
+                appended.commands += 1;
+                importing.take();
+            }
+            Ok(())
+        };
+        let outcome = match step.work {
+            Work::Barrier => plan::sequence(rules, [], &mut call),
+            Work::Native(plan, limits) => match Command::for_single_run(plan) {
+                Some(command) => plan::sequence(rules, [Operation::Copy(command)], &mut call),
+                None => {
+                    let commands = plan.blocks().flat_map(|block| Commands::new(block, &limits));
+                    plan::sequence(rules, commands.map(Operation::Copy), &mut call)
+                }
+            },
+            Work::Launch(plan, table) => {
+                self.tables.keep_until(table, self.submitted);
+                let kernel = self.kernel.as_mut().expect("the kernel is chosen only where there is one");
+                let (kernel, groups) =
+                    kernel.prepare(plan, step.bases, table).map_err(|failure| device.blame(failure))?;
+                plan::sequence(rules, [Operation::Launch(kernel, groups)], &mut call)
+            }
+        };
+        position.held.extend(gate.map(Held::Gate));
+        position.held.extend(first_timer.map(|first| Held::Timers(first, last_timer)));
+        outcome
+    }
+}
+
+enum Operation<'a> {
+    Copy(Command),
+    /// With its number of work-groups.
+    Launch(&'a ze::Kernel, u32),
+}
+
+impl Drop for Channel {
+    /// The lists go before all that their commands named.
+    fn drop(&mut self) {
+        self.lists.close();
+        self.timeline.clear();
+        if let Some(&engine) = self.blocks.get() {
+            self.timeline.device.note_unblocked(engine);
+        }
+    }
+}

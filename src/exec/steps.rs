@@ -1,0 +1,75 @@
+//! Says which steps a copy takes. It calls no driver.
+//!
+//! In order: flushes, if kernels may have left writes in a cache; one byte, if a kernel is first to touch a peer's
+//! allocation; and the copy itself. Most legs have only the last.
+
+use super::channel::{Step, Work};
+use super::transfer::{Location, Route};
+use crate::base::error::Result;
+use crate::base::sides::Sides;
+use crate::base::words::{Engine, Strategy};
+use crate::kernel::Table;
+use crate::plan::{Block, Plan, RegionLimits};
+use crate::queue::Device;
+use crate::ze;
+use std::sync::Arc;
+
+/// Intel's driver may do a download of up to this size on the CPU, which bypasses the cache as a blit does.
+const CPU_DOWNLOAD_BYTES: u64 = 1024;
+
+/// A copy between two places that the driver knows, by one device. A direct request is one leg. A relay is two, and a
+/// staged request has one for each piece.
+#[derive(Clone, Copy)]
+pub(super) struct Leg<'a> {
+    pub device: &'a Device,
+    pub plan: &'a Plan<'a>,
+    pub route: Route,
+    pub engine: Engine,
+    pub strategy: Strategy,
+    pub table: Table,
+    /// Whether kernels may have left writes in the caches of the devices that it touches.
+    pub needs_flush: bool,
+    /// The library's own memory that it touches. Each of its steps keeps that alive.
+    pub keeps: &'a [Arc<ze::Allocation>],
+}
+
+/// Calls `visit` with each of the leg's steps in order, and says of each whether it is the last.
+pub(super) fn each_step(
+    leg: &Leg,
+    imports_from_peer: bool,
+    mut visit: impl FnMut(&Step, bool) -> Result<()>,
+) -> Result<()> {
+    let &Leg { device, plan, route, engine, strategy, table, .. } = leg;
+    let (bases, is_native) = (route.map(|side| side.base), strategy != Strategy::Kernel);
+    let barrier =
+        Step { device: device.index, engine, work: Work::Barrier, bases, guarded: false, imports_from_peer: false };
+    if plan.shape().bytes == 0 {
+        return visit(&barrier, true);
+    }
+    if leg.needs_flush {
+        let flush = Step { engine: Engine::Compute, ..barrier };
+        let Sides { source, dest } = route.map(|side| side.peer_of(device));
+        for peer in [source, dest.filter(|&dest| Some(dest) != source)].into_iter().flatten() {
+            visit(&Step { device: peer, ..flush }, false)?;
+        }
+        let may_be_on_cpu =
+            is_native && route.dest.is_on_host() && (plan.shape().runs > 1 || plan.shape().bytes <= CPU_DOWNLOAD_BYTES);
+        if engine == Engine::Copy || may_be_on_cpu {
+            visit(&flush, false)?;
+        }
+    }
+    let copy = Step { guarded: route.any(Location::is_on_host), imports_from_peer, ..barrier };
+    if is_native {
+        let limits =
+            if strategy == Strategy::Region { route.region_limits(device, engine) } else { RegionLimits::NONE };
+        return visit(&Step { work: Work::Native(plan, limits), ..copy }, true);
+    }
+    // If the driver cannot import a kernel's argument it says nothing, and the kernel faults. A native copy does report
+    // it, so one byte goes that way first.
+    if imports_from_peer && let Some(Block { source, dest, .. }) = plan.blocks().next() {
+        let engine = if route.allows_compute_copies(device) { Engine::Compute } else { Engine::Copy };
+        let first_byte = [Block::contiguous(source.offset, dest.offset, 1)];
+        visit(&Step { engine, work: Work::Native(&Plan::of_blocks(&first_byte), RegionLimits::NONE), ..copy }, false)?;
+    }
+    visit(&Step { work: Work::Launch(plan, table), guarded: false, ..copy }, true)
+}

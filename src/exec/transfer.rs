@@ -1,0 +1,107 @@
+//! A checked request, with all that is known of it before the decision.
+
+use crate::base::clock::Timestamp;
+use crate::base::sides::Sides;
+use crate::base::words::{Direction, Engine, Summary};
+use crate::plan::trace::Place;
+use crate::plan::{Decision, Plan, RegionLimits};
+use crate::queue::{Device, Event};
+use crate::ze;
+use level_zero_sys::ze_event_handle_t;
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Where one side of a copy lives.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Location {
+    /// The pointer from which the plan's offsets count.
+    pub base: *const c_void,
+    pub place: Place,
+    /// The driver's id for the allocation, if that is on a device.
+    pub id: u64,
+    /// How far into the allocation the base pointer is.
+    pub depth: u64,
+    pub allocation_bytes: u64,
+}
+
+impl Location {
+    /// For a pointer near the start of a small allocation.
+    pub fn at(base: *const c_void, place: Place) -> Self {
+        Self { base, place, id: 0, depth: 0, allocation_bytes: 0 }
+    }
+
+    /// The same place, in an allocation with these addresses.
+    pub fn within(self, allocation: &Range<u64>) -> Self {
+        let depth = (self.base as u64).saturating_sub(allocation.start);
+        Self { depth, allocation_bytes: allocation.end - allocation.start, ..self }
+    }
+
+    pub fn is_pageable(&self) -> bool {
+        self.place == Place::Ordinary
+    }
+
+    pub fn is_on_host(&self) -> bool {
+        !matches!(self.place, Place::Device(_))
+    }
+
+    /// The device that holds it, unless that is this one.
+    pub fn peer_of(&self, device: &Device) -> Option<usize> {
+        match self.place {
+            Place::Device(owner) if owner != device.index => Some(owner),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) type Route = Sides<Location>;
+
+impl Route {
+    pub fn direction(&self) -> Direction {
+        match (self.source.place, self.dest.place) {
+            (Place::Device(a), Place::Device(b)) if a == b => Direction::WithinDevice,
+            (Place::Device(_), Place::Device(_)) => Direction::BetweenDevices,
+            (Place::Device(_), _) => Direction::DeviceToHost,
+            (_, Place::Device(_)) => Direction::HostToDevice,
+            _ => Direction::HostToHost,
+        }
+    }
+
+    pub fn region_limits(&self, device: &Device, engine: Engine) -> RegionLimits {
+        device.gpu.family.region_limits(engine, [self.source.depth, self.dest.depth])
+    }
+
+    pub fn allows_compute_copies(&self, device: &Device) -> bool {
+        device.gpu.compute_copies_reach(self.source.allocation_bytes.max(self.dest.allocation_bytes))
+    }
+}
+
+/// What a request must follow, beside its lane's earlier ones.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Waits<'a> {
+    pub events: &'a [Event],
+    pub natives: &'a [ze_event_handle_t],
+    /// Whether the device is given even those events that are known to have ended, as a probe wants.
+    pub even_if_ended: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Transfer<'a> {
+    pub plan: &'a Plan<'a>,
+    pub route: Route,
+    pub waits: Waits<'a>,
+    /// Whether the caller knows of a kernel that the compute engine would run first.
+    pub compute_busy: bool,
+    /// Whether kernels may have left writes in the caches of the devices that it touches.
+    pub needs_flush: bool,
+    /// Memory that must outlive a direct copy, for a probe that may not wait for its end.
+    pub keeps: &'a [Arc<ze::Allocation>],
+    pub since: Timestamp,
+}
+
+impl Transfer<'_> {
+    pub fn summary(&self, decision: &Decision) -> Summary {
+        let Decision { way, engine, strategy, .. } = *decision;
+        Summary { direction: self.route.direction(), shape: self.plan.shape(), strategy, engine, way }
+    }
+}

@@ -1,0 +1,158 @@
+//! Requests that are posted before their event is signalled, and what goes on beside them. Each runs on the emulator
+//! here, and in `card/`.
+
+use crate::bare::LateEvent;
+use celerity_ze::*;
+use std::ffi::c_void;
+use std::time::Duration;
+use test_support::*;
+
+/// # Safety
+/// Both sides hold the request, until it has ended.
+unsafe fn post(lane: &Lane, source: *const c_void, dest: *mut c_void, request: Request, late: &LateEvent) -> Event {
+    // SAFETY: the caller's promise, and the event outlives the copy.
+    unsafe { lane.copy_raw(&RawCopy { source, dest, request, after: &[], after_native: &[late.0] }) }.unwrap()
+}
+
+/// The spans of the columns overlap, and each needs another part of the grid imported.
+pub fn post_copies_of_pageable_memory_and_signal_afterwards() {
+    const ROWS: u64 = 30_000;
+    const GRID: [u64; 3] = [1, ROWS, 8];
+    let fixture = Fixture::default();
+    let pattern: Vec<u8> = copy_check::pattern(8 * ROWS as usize).collect();
+    let (device, back, late) =
+        (fixture.device(0, &pattern), fixture.device(0, &vec![0; pattern.len()]), LateEvent::new(&fixture));
+    let mut grid = vec![0u8; pattern.len()];
+    let parts = [[9000, 9000, 0, 3], [20_000, 10_000, 0, 3], [0, 9000, 0, 3], [18_000, 2000, 0, 3], [0, ROWS, 3, 5]];
+    let before = fixture.backend.counters().commands;
+    // SAFETY: every side holds a grid, and outlives the wait below.
+    let last = unsafe {
+        for [row, rows, column, width] in parts {
+            let boxes = [Box3::at([0, row, column], [1, rows, width])];
+            post(&fixture.lanes[0], device.pointer(), grid.as_mut_ptr().cast(), in_place(GRID, &boxes), &late);
+        }
+        post(&fixture.lanes[0], grid.as_ptr().cast(), back.pointer(), in_place(GRID, &[Box3::sized(GRID)]), &late)
+    };
+    assert!(!last.is_complete().unwrap() && fixture.backend.counters().commands - before < 40);
+    late.signal();
+    last.wait(PATIENCE).unwrap();
+    assert!(grid == pattern && fixture.read(0, &back) == pattern);
+}
+
+/// Giving an import back must wait neither for what came after its copy, nor for the compute engine.
+pub fn see_an_imported_copy_end_while_a_later_one_waits() {
+    let fixture = Fixture::default();
+    let ([first_late, second_late], device) =
+        ([(); 2].map(|()| LateEvent::new(&fixture)), fixture.device(0, &[7; 1 << 16]));
+    let ([mut first, mut second], whole) = ([(); 2].map(|()| vec![0u8; 1 << 16]), [Box3::sized([1, 1, 1 << 16])]);
+    let (other_lane, other) = (fixture.backend.lane(0).unwrap(), fixture.device(0, &[0; 1 << 16]));
+    // SAFETY: both buffers have that size, and the copy is waited for.
+    let on_compute = unsafe { post(&other_lane, device.pointer(), other.pointer(), packed(&whole), &second_late) };
+    // SAFETY: every side has that size, and outlives the waits below.
+    let [early, late] = [(&mut first, &first_late), (&mut second, &second_late)].map(|(dest, late)| unsafe {
+        post(&fixture.lanes[0], device.pointer(), dest.as_mut_ptr().cast(), packed(&whole), late)
+    });
+    first_late.signal();
+    early.wait(PATIENCE).unwrap();
+    assert!(first == [7; 1 << 16] && !late.is_complete().unwrap());
+    drop(first);
+    second_late.signal();
+    late.wait(PATIENCE).and(on_compute.wait(PATIENCE)).unwrap();
+    assert!(second == [7; 1 << 16]);
+}
+
+/// With nothing to wait for, so many rows would be relayed.
+pub fn work_on_a_peer_while_a_copy_of_its_memory_waits() {
+    const TALL: [u64; 3] = [1, 8192, 2];
+    let fixture = Fixture::default();
+    let ([near, far], [a, b]) =
+        ([0, 1].map(|device| fixture.device(device, &[1; 16384])), [1, 0].map(|value| fixture.device(1, &[value; 64])));
+    for (source, dest) in [(&far, &near), (&near, &far)] {
+        let (late, column) = (LateEvent::new(&fixture), [Box3::sized([1, 8192, 1])]);
+        // SAFETY: both buffers hold the rows, and the copy is waited for.
+        let posted =
+            unsafe { post(&fixture.lanes[0], source.pointer(), dest.pointer(), in_place(TALL, &column), &late) };
+        fixture.copy_all(1, &a, &b, &[]).unwrap().wait(PATIENCE).unwrap();
+        late.signal();
+        posted.wait(PATIENCE).unwrap();
+    }
+}
+
+/// The second lane's probe queues up behind the posted download, and runs out of time.
+pub fn open_a_lane_while_a_copy_waits() {
+    let mut config = Config::default();
+    config.settings.insert(Settings::from_env().unwrap()).timeout = Duration::from_secs(2);
+    let backend = Backend::new(&config).unwrap();
+    let mut fixture = Fixture { lanes: vec![backend.lane(0).unwrap()], backend };
+    let (device, host, late) =
+        (fixture.device(0, &[1; 1 << 16]), fixture.host(&[0; 1 << 16]), LateEvent::new(&fixture));
+    let whole = [Box3::sized([1, 1, 1 << 16])];
+    // SAFETY: both buffers have that size, and the copy is waited for.
+    let posted = unsafe { post(&fixture.lanes[0], device.pointer(), host.pointer(), packed(&whole), &late) };
+    fixture.lanes.push(fixture.backend.lane(1).unwrap());
+    assert!(!fixture.backend.are_peers(0, 1).unwrap());
+    late.signal();
+    posted.wait(PATIENCE).unwrap();
+
+    let on_copy_engine = || fixture.backend.counters().engines[Engine::Copy as usize];
+    let download = || fixture.copy_all(0, &device, &host, &[]).unwrap().wait(PATIENCE).unwrap();
+    eventually(|| (emulator::growth(on_copy_engine, download) == 1).then_some(()));
+    let far = fixture.device(1, &[0; 1 << 16]);
+    eventually(|| fixture.copy_all(1, &device, &far, &[]).ok());
+    assert_eq!((fixture.read(1, &far), fixture.backend.findings()), (vec![1; 1 << 16], vec![]));
+}
+
+/// Nobody has asked after the device since its reset. The download follows a copy that never ran.
+pub fn download_after_an_unnoticed_reset(rows: u64, hold: impl Fn(), reset: impl Fn()) {
+    let fixture = Fixture::default();
+    let (other, mut pageable) = (fixture.backend.lane(0).unwrap(), vec![0u8; 8000]);
+    let [fresh, stale] = [2, 1].map(|value| fixture.device(0, &[value; 8000]));
+    hold();
+    let filled = [fixture.copy_all(0, &fresh, &stale, &[]).unwrap()];
+    reset();
+    let column = [Box3::sized([1, rows, 4])];
+    let request = in_place([1, 1000, 8], &column);
+    let copy = RawCopy {
+        source: stale.pointer(),
+        dest: pageable.as_mut_ptr().cast(),
+        request,
+        after: &filled,
+        after_native: &[],
+    };
+    // SAFETY: both sides hold the rows, and are never freed.
+    let outcome = unsafe { other.copy_raw(&copy) }.and_then(|event| event.wait(PATIENCE));
+    assert_error(outcome, ErrorKind::DeviceLost, &["device 0 ("]);
+    finish_at_once();
+}
+
+#[test]
+fn pageable_memory_may_be_posted_and_the_driver_never_sees_it() {
+    isolated_on(&[LIST_KINDS, ("ZE_EMULATOR_FAULTS", &["garble-ordinary,host-short-cuts"])], || {
+        post_copies_of_pageable_memory_and_signal_afterwards();
+        see_an_imported_copy_end_while_a_later_one_waits();
+        assert_eq!(emulator::count("*ordinary-memory"), 0);
+    });
+}
+
+#[test]
+fn a_posted_peer_copy_holds_up_no_other_device() {
+    isolated(&[], work_on_a_peer_while_a_copy_of_its_memory_waits);
+}
+
+#[test]
+fn a_pair_and_an_engine_recover_from_a_probe_that_ran_out_of_time() {
+    isolated(&[], open_a_lane_while_a_copy_waits);
+}
+
+#[test]
+fn a_download_after_an_unnoticed_reset_fails() {
+    for rows in [1, 40, 1000] {
+        crate::endings::without_misuse(&[], || {
+            download_after_an_unnoticed_reset(
+                rows,
+                || emulator::inject("busy=0"),
+                || emulator::inject("lose-silently=0"),
+            );
+        });
+    }
+}

@@ -1,0 +1,44 @@
+//! Every transition of the state machine.
+
+#[path = "../../src/queue/state.rs"]
+mod state;
+
+use state::{News, State};
+
+const NEWS: [News; 5] = [News::Ended, News::EndedInDoubt, News::Refused, News::NoAnswer, News::DeadEnd];
+
+#[test]
+fn no_news_changes_an_answer_or_frees_memory_too_soon() {
+    for (state, news) in State::ALL.into_iter().flat_map(|state| NEWS.map(|news| (state, news))) {
+        let (next, case) = (state.after(news), format!("{state:?} after {news:?}"));
+        assert!(next != State::Pending, "{case}");
+        assert_eq!(
+            next == State::Done,
+            state == State::Done || (state, news) == (State::Pending, News::Ended),
+            "{case}"
+        );
+        assert!(state.may_change() || next == state, "{case}");
+        let was_seen_to_end = state != State::Stranded && matches!(news, News::Ended | News::EndedInDoubt);
+        assert_eq!(next.commands_may_run(), state.commands_may_run() && !was_seen_to_end, "{case}");
+    }
+}
+
+#[test]
+fn the_diagram_shows_every_transition_and_no_other() {
+    let mut drawn: Vec<_> = include_str!("../../docs/architecture.md")
+        .lines()
+        .map(str::trim)
+        .filter(|line| line.contains(" --> ") && !line.contains("[*]"))
+        .collect();
+    let mut real = Vec::new();
+    for (from, to) in State::ALL.into_iter().flat_map(|from| State::ALL.map(|to| (from, to))) {
+        let causes: Vec<_> =
+            NEWS.iter().filter(|&&news| from.after(news) == to).map(|news| format!("{news:?}")).collect();
+        if from != to && !causes.is_empty() {
+            real.push(format!("{from:?} --> {to:?}: {}", causes.join(", ")));
+        }
+    }
+    drawn.sort_unstable();
+    real.sort_unstable();
+    assert_eq!(drawn, real);
+}
