@@ -18,7 +18,7 @@ set(backend_lists src/backend/CMakeLists.txt)
 set(package_config cmake/celerity-config.cmake.in)
 set(edited_files enumerator_header enumerator_source printer_header backend_lists package_config)
 
-foreach(part text add remove)
+foreach(part text add remove undo)
   include("${CMAKE_CURRENT_LIST_DIR}/integrate/${part}.cmake")
 endforeach()
 

@@ -128,5 +128,9 @@ endforeach()
 # Celerity
 
 add_script_test(integrate integrate.sh "${CMAKE_COMMAND}" "${PROJECT_SOURCE_DIR}/celerity/integrate.cmake")
+if(KERNEL_COMPILERS)
+  add_script_test(integrate_and_format integrate_and_format.sh "${CMAKE_COMMAND}" "${PROJECT_SOURCE_DIR}/celerity/integrate.cmake"
+    "${KERNEL_COMPILERS}/clang-format")
+endif()
 add_script_test(integrate_in_a_project integrate_in_a_project.sh "${CMAKE_COMMAND}" "${PROJECT_SOURCE_DIR}")
 include(Celerity.cmake)

@@ -26,7 +26,7 @@ if(DPCPP)
     set(KERNEL_COMPILERS "${dpcpp_root}/bin/compiler")
   endif()
 endif()
-needs(KERNEL_COMPILERS "DPC++ 2025.3.2" "the check that the kernel's SPIR-V matches its source")
+needs(KERNEL_COMPILERS "DPC++ 2025.3.2" "the check that the kernel's SPIR-V matches its source, and `undo` after clang-format")
 
 find_library(ZE_LOADER libze_loader.so.1 HINTS "${dpcpp_root}/lib" ENV LD_LIBRARY_PATH DOC "Intel's Level Zero loader")
 needs(ZE_LOADER "the Level Zero loader" "going through it and its validation layer")

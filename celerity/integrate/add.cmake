@@ -41,6 +41,7 @@ function(insert_before file scope anchor lines)
   comment_sign(${file} comment)
   encode("${lines}" lines)
   string(REPLACE "\n" " ${comment} ${mark}${line_end}" lines "${lines}\n")
+  shield_from_formatting(${file} "${lines}" "${line_end}" lines)
   set(${file}_text "${head}${lines}${tail}" PARENT_SCOPE)
 endfunction()
 

@@ -55,11 +55,13 @@ function(comment_sign file out)
   endif()
 endfunction()
 
-function(take_back_edits file)
-  string(REGEX REPLACE "[^\n]* (//|#) ${mark}\r?\n" "" text "${${file}_text}")
-  string(REGEX REPLACE ", level_zero /\\* ${mark} \\*/" "" text "${text}")
-  string(REGEX REPLACE "(//|#) ${removal_mark}" "" text "${text}")
-  set(${file}_text "${text}" PARENT_SCOPE)
+# Puts marked lines round `lines` that keep clang-format off them: it would split a line from its mark.
+function(shield_from_formatting file lines line_end out)
+  comment_sign(${file} comment)
+  if(comment STREQUAL "//")
+    set(lines "/* clang-format off */ // ${mark}${line_end}${lines}/* clang-format on */ // ${mark}${line_end}")
+  endif()
+  set(${out} "${lines}" PARENT_SCOPE)
 endfunction()
 
 # The checkout's own sources and build files, by their paths within it.
