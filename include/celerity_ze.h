@@ -43,6 +43,11 @@
 // `cze::sycl_lane` sets it by itself.
 #define CZE_COPY_UNFLUSHED 2
 
+// For `cze_copy.flags`, in `cze_lane_offer`: the caller's queue copies between devices on its compute engine, and with
+// `CZE_COPY_UNFLUSHED` it copies everything there. It may then be handed short runs to and from peers too.
+// `cze::sycl_lane` sets it by itself.
+#define CZE_COPY_QUEUE_ON_COMPUTE 4
+
 // A log level: something failed.
 #define CZE_LOG_ERROR 1
 
@@ -104,6 +109,9 @@
 // Likewise.
 #define CZE_ENGINE_COPY 1
 
+// For `cze_watch_end`, if the time on the device is not known.
+#define CZE_NO_DEVICE_TIME 0
+
 // A set of GPUs.
 typedef struct cze_backend cze_backend;
 
@@ -112,6 +120,9 @@ typedef struct cze_event cze_event;
 
 // Copies on one lane run in order. Those of different lanes overlap if they run on different engines.
 typedef struct cze_lane cze_lane;
+
+// A kernel or a run on the caller's own queue, whose end the caller will report.
+typedef struct cze_watch cze_watch;
 
 // `CZE_OK`, or one of the `CZE_ERROR_*` codes. The numbers never change; later versions may add more.
 typedef int32_t cze_status;
@@ -161,7 +172,7 @@ typedef struct cze_layout {
 typedef struct cze_copy {
   // `sizeof(cze_copy)`.
   size_t struct_size;
-  // Device, pinned or ordinary host memory. Ordinary memory in many runs is packed by the CPU.
+  // Device, pinned or pageable memory.
   const void *source;
   // How the source holds the boxes.
   struct cze_layout source_layout;
@@ -332,7 +343,8 @@ typedef struct cze_counters {
 extern "C" {
 #endif // __cplusplus
 
-// Reads `CZE_BACKEND`, for a program that has another backend too. It starts nothing.
+// Reads `CZE_BACKEND`, for a program that has another backend too. It starts nothing. If the value is `off`, it warns
+// once of `CZE_STATS` and `CZE_TRACE`, which then have no effect.
 cze_status cze_backend_choice(uint32_t *out);
 
 // Fails as `cze_backend_create` would for a bad setting or a missing loader, driver or GPU. It touches no device.
@@ -406,15 +418,14 @@ cze_status cze_lane_create_in_context(const struct cze_backend *backend,
 // Submits a copy, and returns without waiting for it. It keeps no pointer into the request, but the memory to be copied
 // must stay valid until the copy is done. `out` may be NULL if no event is wanted.
 //
-// With ordinary host memory the call can block: the CPU packs many runs once the copy's turn has come, and the driver
-// may copy a small run itself.
+// With pageable memory the call can block while the CPU stages it; docs/guarantees.md says for how long.
 //
-// A refused request writes nothing. If the driver fails half-way, part of the destination may be written; the call then
-// waits up to `CZE_TIMEOUT_MS` for the accepted commands to end, and its message says so if they did not.
+// A refused request writes nothing. If the driver fails half-way, part of the destination may be written. The call then
+// waits up to `CZE_TIMEOUT_MS` for the accepted commands to end, and `cze_commands_may_run` tells if they did not.
 cze_status cze_lane_copy(struct cze_lane *lane, const struct cze_copy *copy, struct cze_event **out);
 
-// For a caller whose own in-order queue, such as SYCL's, has work that the copy must follow. If that queue would copy it
-// at no greater cost, and so save an exchange of events, this counts the request and gives its run: copy that yourself.
+// For a caller with an in-order queue of its own, such as SYCL's. If that queue would copy the request at no greater cost,
+// and so save an exchange of events, this counts the request and gives its run: copy that yourself.
 // Otherwise `out->bytes` is 0, nothing has happened, and the request is for `cze_lane_copy`.
 cze_status cze_lane_offer(struct cze_lane *lane,
                           const struct cze_copy *copy,
@@ -455,6 +466,21 @@ bool cze_commands_may_run(void);
 
 // The library's version, as "major.minor.patch".
 const char *cze_version(void);
+
+// Whether `CZE_TRACE` or `CZE_STATS` is on. If neither is, there is no need to watch anything.
+cze_status cze_backend_is_timed(const struct cze_backend *backend, bool *out);
+
+// Puts a kernel of `items` work-items into the trace, in the lane's row. Call it when the kernel has been submitted to
+// the queue that goes with the lane. It gives NULL if there is no trace.
+cze_status cze_lane_watch_kernel(struct cze_lane *lane, uint64_t items, struct cze_watch **out);
+
+// Gives the watch for the run that `cze_lane_offer` gave last, so that its end is counted and traced. It gives NULL if
+// the backend is not timed, or if that watch has been taken.
+cze_status cze_lane_watch_run(struct cze_lane *lane, struct cze_watch **out);
+
+// Reports that the work has just been seen to end, and gives up the handle. Any thread may call it, also after the lane
+// is gone. NULL is ignored.
+void cze_watch_end(struct cze_watch *watch, uint64_t device_ns);
 
 #ifdef __cplusplus
 }  // extern "C"

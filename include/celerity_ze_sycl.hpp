@@ -1,4 +1,5 @@
-// Orders a lane against a DPC++ in-order queue on the Level Zero backend. It waits on the host only for host tasks.
+// Orders a lane against a DPC++ in-order queue on the Level Zero backend. docs/guarantees.md says when a call can
+// block.
 //
 // Appending to the queue's own native handle would not do: DPC++ may hold earlier kernels back in an open batch, which
 // the copy then overtakes. So the lane has its own list, and the two exchange events.
@@ -87,7 +88,8 @@ class sycl_lane {
 	    : m_queue(std::move(queue)), m_backend(backend), m_device(find_device(backend, m_queue)),
 	      m_lane(std::make_unique<lane>(backend, m_device, detail::native_device_of(m_queue).context)),
 	      m_held(std::make_unique<held>()), m_flags(detail::has_counter_based_events(m_queue) ? CZE_COPY_UNFLUSHED : 0),
-	      m_offer_flags(detail::uses_v2_adapter(m_queue) ? 0 : m_flags) {}
+	      m_offer_flags(
+	          m_flags == 0 || detail::uses_v2_adapter(m_queue) ? m_flags | CZE_COPY_QUEUE_ON_COMPUTE : m_flags) {}
 
 	sycl_lane(const sycl_lane&) = delete;
 	sycl_lane(sycl_lane&&) = default;
@@ -102,6 +104,7 @@ class sycl_lane {
 	}
 
 	[[nodiscard]] sycl::queue& queue() noexcept { return m_queue; }
+	[[nodiscard]] cze_lane* get() const noexcept { return m_lane->get(); }
 
 	/// Runs the copy after all that the queue holds now, and before all that it gets later.
 	event copy(const cze_copy& request) {
@@ -120,8 +123,8 @@ class sycl_lane {
 	/// The same with no mark, given the event of the queue's last command, which must not be a host task.
 	void wait_for(sycl::event last) { m_awaited[0] = std::move(last); }
 
-	/// For a copy that must follow unfinished work of the queue. Where the queue would send the very command that we
-	/// would, this leaves it to the queue and gives its event, which later copies follow. Otherwise it does nothing.
+	/// Where the queue would copy the request at no greater cost, this leaves it to the queue and gives its event,
+	/// which later copies follow. That saves the events that order a copy of ours. Otherwise it does nothing.
 	std::optional<sycl::event> hand_over(cze_copy request) {
 		refuse_while_recording();
 		request.flags |= m_offer_flags;
@@ -222,7 +225,7 @@ class sycl_lane {
 	event m_last_copy;
 	/// What every copy gets.
 	uint64_t m_flags;
-	/// Where the cache matters, v2 copies on the compute engine and needs no flush. The legacy adapter would miss it.
+	/// Where the cache matters, v2 copies on the compute engine. The legacy adapter does so only between devices.
 	uint64_t m_offer_flags;
 
 	void refuse_while_recording() const {

@@ -10,11 +10,14 @@ use crate::base::{lock, process};
 use crate::exec::Options;
 use crate::plan::{Costs, trace};
 use crate::queue::{Device, DeviceInfo, Gpu, MAX_GROWTH, Observer, PendingRequest, Timeline};
+use crate::startup::machine::Card;
 use crate::startup::{self, Finding, Fleet, tuning};
 use crate::ze;
 use level_zero_sys::{ze_context_handle_t, ze_device_handle_t};
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 /// [`Backend::check_errors`] warns of a request that has been pending for this many timeouts, and again as often.
 const TIMEOUTS_PER_STALL_WARNING: u32 = 10;
@@ -95,7 +98,12 @@ impl Backend {
         settings.timeout = settings.timeout.min(std::time::Duration::from_millis(u32::MAX.into()));
         let mut options = options(config, &settings)?;
         let mut findings = Vec::new();
-        let gpus = find(&settings, &mut findings)?;
+        let mut gpus = find(&settings, &mut findings)?;
+        for (Gpu { info, .. }, _) in &mut gpus {
+            let card = info.pci_address.as_ref().map(|address| Card::at(&settings.sysroot, address));
+            info.pcie_width = card.and_then(|card| card.links()).map(|[now, _]| now.width);
+            info.label.clone_from(&settings.label);
+        }
         let (costs, cost_sources): (Vec<_>, _) = match &config.costs {
             Some(costs) => gpus.iter().map(|_| (costs.clone(), "the program's own".into())).unzip(),
             None => {
@@ -104,8 +112,7 @@ impl Backend {
         };
         let devices = with_contexts(gpus, costs)?;
 
-        let header = trace::Header { format: trace::FORMAT.into(), version: trace::VERSION };
-        options.observer.journal = settings.trace.as_ref().and_then(|start| Journal::open(start, &header));
+        options.observer.journal = settings.trace.as_ref().and_then(|start| open_trace(start, &devices));
         if settings.stats {
             options.observer.tally.print_at_exit();
         }
@@ -205,6 +212,18 @@ impl Backend {
             Error::new(ErrorKind::InvalidArgument, message)
         })
     }
+}
+
+fn open_trace(start: &Path, devices: &[Arc<Device>]) -> Option<&'static Journal> {
+    let journal = Journal::open(start, |journal| {
+        journal.add(&trace::Header { format: trace::FORMAT.into(), version: trace::VERSION });
+        let unix_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        journal.add(&trace::Line::Start { rank: process::mpi_rank(), unix_ns });
+    })?;
+    for device in devices {
+        journal.add(&trace::Line::Device { device: device.index, name: device.gpu.info.labelled_name().into() });
+    }
+    Some(journal)
 }
 
 fn options(config: &Config, settings: &Settings) -> Result<Options> {

@@ -1,6 +1,7 @@
 //! Decides how a lane carries out a request, and reserves what that needs. If something cannot be had, it decides again
 //! without it. Nothing is appended before that is settled.
 
+use super::Flags;
 use crate::base::clock::wait_until;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::settings::Settings;
@@ -9,7 +10,7 @@ use crate::base::words::{Direction, Engine, Fallback, Strategy, Way};
 use crate::exec::{Imports, Location, Reserved, Route, Runner, Transfer, turn_never_came};
 use crate::kernel::Table;
 use crate::plan::trace::Place;
-use crate::plan::{Commands, Decision, Link, Plan, Reason, Situation, decide, hands_back};
+use crate::plan::{Commands, Decision, Link, Plan, Reason, Situation, decide, hands_back, hands_back_peer_run};
 use crate::queue::{Device, Event};
 use crate::ze;
 use std::ops::Range;
@@ -45,26 +46,33 @@ impl Chooser {
         Self { forced_strategy, forced_engine, compute_until: 0, behind_kernel: false, last_choice: None }
     }
 
-    /// The decision to leave the request to the caller's own queue, if that would copy it at no greater cost.
-    pub fn hand_over(&mut self, runner: &Runner, transfer: &Transfer) -> Option<Decision> {
-        if transfer.needs_flush {
-            return None;
-        }
-        let situation = self.situation(runner, transfer, transfer.plan, &transfer.route);
+    /// The decision to leave one run to the caller's own queue, if that would copy it at no greater cost.
+    pub fn hand_over(&mut self, runner: &Runner, transfer: &Transfer, flags: Flags) -> Option<Decision> {
+        let situation =
+            Situation { follows_compute: false, ..self.situation(runner, transfer, transfer.plan, &transfer.route) };
+        let is_on_compute = flags.contains(Flags::QUEUE_ON_COMPUTE);
+        let is_better_there = if situation.link.is_peer() {
+            // The first use of a peer's allocation must be ours, since only we keep two imports apart.
+            let is_safe = is_on_compute && !transfer.needs_flush && runner.has_imported(&transfer.route);
+            is_safe && hands_back_peer_run(&runner.device().costs, &situation)
+        } else {
+            (is_on_compute || !transfer.needs_flush) && hands_back(&situation, true)
+        };
         let (way, strategy, reason) = (Way::Handed, Strategy::Plain, Reason::SavesExchange);
-        hands_back(&situation, runner.own().is_idle()).then(|| Decision {
-            way,
-            strategy,
-            reason,
-            fallback: None,
-            ..self.decide(runner, &situation)
-        })
+        is_better_there.then(|| Decision { way, strategy, reason, fallback: None, ..self.decide(runner, &situation) })
+    }
+
+    /// Whether nothing of the lane's or the device's present state would sway a decision.
+    #[inline(always)]
+    pub fn decides_by_request_alone(&self, runner: &Runner) -> bool {
+        runner.own().timeline.ended() >= self.compute_until && !runner.device().has_blocked_engine()
     }
 
     /// `peer_module` is that of the peer that holds the source, if it could pack for a relay.
     ///
     /// # Safety
     /// As for [`Runner::run`].
+    #[inline(always)]
     pub unsafe fn choose(
         &mut self,
         runner: &mut Runner,
@@ -110,6 +118,7 @@ impl Chooser {
     ///
     /// # Safety
     /// As for [`Runner::run`].
+    #[inline(never)]
     unsafe fn choose_for_pageable(&mut self, runner: &mut Runner, transfer: &Transfer) -> Result<(Decision, Reserved)> {
         let (Transfer { plan, route, .. }, device) = (transfer, runner.device().clone());
         let as_pinned =
@@ -142,7 +151,10 @@ impl Chooser {
             let situation = Situation { kernel: false, ..self.situation(runner, transfer, plan, &imports.route) };
             let fallback =
                 if preferred.way == Way::Staged { Some(Fallback::OrdinaryMemory) } else { preferred.fallback };
-            return Ok((Decision { fallback, ..self.decide(runner, &situation) }, Reserved::Imported(imports)));
+            return Ok((
+                Decision { fallback, ..self.decide(runner, &situation) },
+                Reserved::Imported(Box::new(imports)),
+            ));
         }
         if !cpu_sees_source {
             let message = "the driver cannot import the pageable memory, and the CPU would miss what kernels have left \
@@ -160,6 +172,7 @@ impl Chooser {
     }
 
     /// Takes note of a request that the driver has taken.
+    #[inline(always)]
     pub fn remember(&mut self, transfer: &Transfer, decision: &Decision, event: &Event) {
         let only_follows = matches!(decision.reason, Reason::FollowsCompute | Reason::Empty);
         if decision.engine == Engine::Compute && (transfer.compute_busy || !only_follows) {

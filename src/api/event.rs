@@ -10,6 +10,7 @@ impl Event {
     ///
     /// A request on a lost device gives an error, and so does one that waits for such a request. Nobody can tell whether
     /// an engine of a lost device still runs, so the error may say that its [commands may run](Error::commands_may_run).
+    #[inline(always)]
     pub fn is_complete(&self) -> Result<bool> {
         refuse_in_forked_child()?;
         self.poll()

@@ -2,7 +2,8 @@
 
 use super::backend::Shared;
 use super::choice::Chooser;
-use super::{Backend, Buffer};
+use super::recent::Recent;
+use super::{Backend, Buffer, Watch};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
 use crate::exec::{Channel, Runner};
@@ -31,7 +32,17 @@ pub struct Lane {
     pub(super) device: Arc<Device>,
     pub(super) context: Arc<ze::Context>,
     /// Taken only by `drop`.
-    pub(super) submitter: Mutex<Option<(Chooser, Runner)>>,
+    pub(super) submitter: Mutex<Option<Submitter>>,
+}
+
+/// What the thread that submits has to itself.
+#[derive(Debug)]
+pub(super) struct Submitter {
+    pub recent: Recent,
+    pub chooser: Chooser,
+    pub runner: Runner,
+    /// For the run that was handed over last, if the backend is timed.
+    pub last_handed: Option<Watch>,
 }
 
 /// What the caller knows of a copy's surroundings. Join several with `|`.
@@ -48,6 +59,9 @@ impl Flags {
     /// their writes may then still be in its cache, even after they have ended, so the copy flushes that first.
     /// Kernels on a peer must have ended by then, since a peer's flush waits for nothing.
     pub const UNFLUSHED: Self = Self(2);
+    /// For [`Lane::offer`]: the caller's queue copies between devices on its compute engine, and with
+    /// [`Self::UNFLUSHED`] it copies everything there. It may then be handed short runs to and from peers too.
+    pub const QUEUE_ON_COMPUTE: Self = Self(4);
 
     pub(crate) const fn contains(self, flags: Self) -> bool {
         self.0 & flags.0 == flags.0
@@ -126,7 +140,12 @@ impl Backend {
             backend: self.clone(),
             device: device.clone(),
             context,
-            submitter: Mutex::new(Some((Chooser::new(&fleet.settings), runner))),
+            submitter: Mutex::new(Some(Submitter {
+                recent: Recent::default(),
+                chooser: Chooser::new(&fleet.settings),
+                runner,
+                last_handed: None,
+            })),
         })
     }
 }
@@ -163,7 +182,7 @@ impl Lane {
         let Shared { fleet, packing, .. } = &*self.backend.0;
         let _turn = (self.device.gpu.driver != fleet.devices[0].gpu.driver).then(|| lock(packing));
         // SAFETY: the spans lie within the buffers, which keep their memory and deny access until the copy is done.
-        let outcome = catch_unwind(AssertUnwindSafe(|| unsafe { self.submit(&copy, &plan, flags, true) }));
+        let outcome = catch_unwind(AssertUnwindSafe(|| unsafe { self.submit(&copy, flags, true) }));
         for buffer in [source, dest] {
             match &outcome {
                 Ok(Ok(event)) => buffer.note_use(event),
@@ -189,15 +208,19 @@ impl Lane {
     ///
     /// # Safety
     /// As for [`Self::copy_raw`].
+    #[inline]
     pub unsafe fn copy_raw_with(&self, copy: &RawCopy, flags: Flags) -> Result<Event> {
         // SAFETY: the caller's promise.
-        unsafe { self.submit(copy, &copy.request.check()?, flags, false) }
+        unsafe { self.submit(copy, flags, false) }
     }
 }
 
 impl Drop for Lane {
     fn drop(&mut self) {
-        let Some((_, runner)) = self.submitter.get_mut().unwrap_or_else(PoisonError::into_inner).take() else { return };
+        let Some(Submitter { runner, .. }) = self.submitter.get_mut().unwrap_or_else(PoisonError::into_inner).take()
+        else {
+            return;
+        };
         let id = runner.own().timeline.id;
         runner.into_channels().for_each(|channel| self.backend.0.fleet.parking.close(channel));
         if !crate::base::process::is_forked_child() {

@@ -20,9 +20,10 @@ pub struct Counters {
     pub bytes: [[u64; 4]; 5],
     /// Requests, by [`Fallback`].
     pub fallbacks: [u64; 4],
-    /// Copy and kernel commands sent to the driver.
+    /// Copy and kernel commands that the library sent to the driver. The caller sent one more for each of
+    /// [`Self::handed_back`].
     pub commands: u64,
-    /// Contiguous runs: the commands that copying row by row would have sent.
+    /// Contiguous runs: the commands that copying row by row would have sent. Those that were handed back count too.
     pub runs: u64,
     /// The most events that the lanes' pools have held at once.
     pub peak_events: u64,
@@ -59,7 +60,9 @@ impl fmt::Display for Counters {
         for (fallback, count) in Fallback::ALL.iter().zip(self.fallbacks).filter(|(_, count)| *count > 0) {
             writeln!(f, "fallbacks: {count}, because {}", fallback.reason())?;
         }
-        writeln!(f, "commands: {} (row by row: {}); peak events: {}", self.commands, self.runs, self.peak_events)?;
+        // A run that was handed back costs the caller's queue one command.
+        let commands = self.commands + self.handed_back;
+        writeln!(f, "commands: {commands} (row by row: {}); peak events: {}", self.runs, self.peak_events)?;
         let Self { engines: [compute, copy], relayed, staged, handed_back, .. } = self;
         writeln!(
             f,
@@ -84,6 +87,7 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
+    #[inline(always)]
     pub fn add_request(&self, summary: &Summary, commands: u64, fallback: Option<Fallback>) {
         let Summary { direction, shape, strategy, engine, way } = *summary;
         let mut counters = lock(&self.counters);

@@ -85,6 +85,13 @@ impl Error {
         self.0.commands_may_run
     }
 
+    /// A clone that stays out of its caller's quick path.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn again(&self) -> Self {
+        self.clone()
+    }
+
     pub(crate) fn message(&self) -> &str {
         &self.0.message
     }

@@ -1,17 +1,22 @@
 //! The process's trace file: lines of JSON. A failure ends the trace and nothing else.
 //!
-//! Lines gather in memory, and only threads that submit write them out. So a poll never waits for the file system.
+//! Lines gather in memory, and a thread of the journal's own writes them out at intervals. So a job that is killed loses
+//! only its last moments, and a poll never waits for the file system.
 
 use super::clock::Timestamp;
 use super::{lock, process};
 use serde::Serialize;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Mutex, OnceLock};
+use std::thread::JoinHandle;
+use std::time::Duration;
 
-/// Lines are written out once they come to this much.
-const BATCH_BYTES: usize = 32 << 10;
+const WRITE_INTERVAL: Duration = Duration::from_millis(100);
+/// If so much gathers all the same, the threads that submit write it out.
+const BATCH_BYTES: usize = 256 << 10;
 
 #[derive(Debug)]
 pub struct Journal {
@@ -40,15 +45,22 @@ impl Output {
         Self { file, length: 0, most: limit.rlim_cur, batch: Vec::with_capacity(2 * BATCH_BYTES) }
     }
 
+    /// After a failure, the file ends with the last whole line that there was room for.
     fn write_batch(&mut self) -> io::Result<()> {
-        let length = self.length + self.batch.len() as u64;
-        if length > self.most {
-            return Err(io::ErrorKind::FileTooLarge.into());
+        let room = (self.most - self.length).min(self.batch.len() as u64) as usize;
+        let mut outcome = self.file.write_all(&self.batch[..room]);
+        if outcome.is_ok() && room < self.batch.len() {
+            outcome = Err(io::ErrorKind::FileTooLarge.into());
         }
-        self.file.write_all(&self.batch)?;
-        self.length = length;
+        if outcome.is_err() {
+            let written = self.file.stream_position().map_or(0, |end| end.saturating_sub(self.length) as usize);
+            let whole_lines =
+                self.batch.iter().take(written).rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+            let _ = self.file.set_len(self.length + whole_lines as u64);
+        }
+        self.length += room as u64;
         self.batch.clear();
-        Ok(())
+        outcome
     }
 }
 
@@ -68,22 +80,54 @@ impl Write for Fallible<'_> {
 
 static JOURNAL: OnceLock<Option<Journal>> = OnceLock::new();
 
-impl Journal {
-    /// The process's one journal. The first call makes it, with a name that starts with `start`.
-    pub fn open(start: &Path, header: &impl Serialize) -> Option<&'static Self> {
-        extern "C" fn flush_at_exit() {
-            JOURNAL.get().iter().copied().flatten().for_each(Journal::flush);
+/// The thread that writes, which ends when the sender is dropped.
+static WRITER: Mutex<Option<(Sender<()>, JoinHandle<()>)>> = Mutex::new(None);
+
+fn flush_the_journal() {
+    JOURNAL.get().iter().copied().flatten().for_each(Journal::flush);
+}
+
+/// The thread takes no signal, since the program may count on its own threads to get them.
+fn start_writer() -> io::Result<()> {
+    let (stop, stopped) = channel();
+    let write = move || {
+        while stopped.recv_timeout(WRITE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            flush_the_journal();
         }
+    };
+    let thread = process::with_signals_blocked(|| std::thread::Builder::new().name("cze-trace".into()).spawn(write))?;
+    *lock(&WRITER) = Some((stop, thread));
+    Ok(())
+}
+
+/// The thread must be gone before its code is unloaded.
+extern "C" fn finish_at_exit() {
+    if !process::is_forked_child()
+        && let Some((stop, thread)) = lock(&WRITER).take()
+    {
+        drop(stop);
+        let _ = thread.join();
+    }
+    flush_the_journal();
+}
+
+impl Journal {
+    /// The process's one journal. The first call makes it, with a name that starts with `start`, and has `begin` add its
+    /// first lines.
+    pub fn open(start: &Path, begin: impl FnOnce(&Self)) -> Option<&'static Self> {
         let open = || {
             let (path, file) = create(start)
                 .inspect_err(|why| log::warn!("no trace is written to {}: {why}", start.display()))
                 .ok()?;
             let unwritten = Mutex::new(Some(Vec::with_capacity(2 * BATCH_BYTES)));
             let journal = Self { began: Timestamp::precise(), path, unwritten, output: Mutex::new(Output::new(file)) };
-            journal.add(header);
+            begin(&journal);
             journal.flush();
+            if let Err(why) = start_writer() {
+                log::warn!("the trace is written only in batches, since no thread can be started: {why}");
+            }
             // SAFETY: the handler does not unwind, and glibc runs it before it unloads this library.
-            unsafe { libc::atexit(flush_at_exit) };
+            unsafe { libc::atexit(finish_at_exit) };
             Some(journal)
         };
         JOURNAL.get_or_init(open).as_ref()
@@ -119,8 +163,6 @@ impl Journal {
         }
         if let Err(why) = output.write_batch() {
             *lock(&self.unwritten) = None;
-            // Without a torn last line, what was written can still be replayed.
-            let _ = output.file.set_len(output.length);
             self.warn(&why);
         }
     }

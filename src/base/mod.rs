@@ -13,6 +13,7 @@ pub mod words;
 use std::sync::{Mutex, MutexGuard, PoisonError, atomic};
 
 /// A panic has been reported once, at the boundary. Cleaning up after it must not panic again.
+#[inline(always)]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

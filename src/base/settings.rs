@@ -71,6 +71,8 @@ pub struct Settings {
     pub loader: OsString,
     /// `CZE_SYSROOT`: where `dev` and `sys` are, for explaining why no GPU was found.
     pub sysroot: PathBuf,
+    /// `CZE_LABEL`: words that follow the devices' names in traces, reports and cost tables.
+    pub label: Option<String>,
 }
 
 impl Default for Settings {
@@ -89,11 +91,12 @@ impl Default for Settings {
             timeout: Duration::from_secs(3),
             loader: level_zero_sys::LOADER_NAME.into(),
             sysroot: "/".into(),
+            label: None,
         }
     }
 }
 
-const NAMES: [&str; 12] = [
+const NAMES: [&str; 13] = [
     "CZE_BACKEND",
     "CZE_TRACE",
     "CZE_TUNING",
@@ -106,6 +109,7 @@ const NAMES: [&str; 12] = [
     "CZE_TIMEOUT_MS",
     "CZE_LOADER",
     "CZE_SYSROOT",
+    "CZE_LABEL",
 ];
 const SWITCH: &[(&str, bool)] = &[("on", true), ("off", false)];
 const ENGINES: &[(&str, Option<Engine>)] =
@@ -172,6 +176,7 @@ impl Settings {
                 "CZE_TIMEOUT_MS" => settings.timeout = milliseconds(&name, value)?,
                 "CZE_LOADER" => settings.loader = path(),
                 "CZE_SYSROOT" => settings.sysroot = path().into(),
+                "CZE_LABEL" => settings.label = Some(value.replace(char::is_control, " ")),
                 _ if name.to_ascii_uppercase().starts_with("CZE_") => warnings.push(unknown(&name)),
                 _ => {}
             }

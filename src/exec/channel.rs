@@ -2,7 +2,7 @@
 
 use super::transfer::Waits;
 use crate::base::clock::Timestamp;
-use crate::base::error::{ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::sides::Sides;
 use crate::base::words::{Engine, Summary};
 use crate::kernel::{CopyKernel, Table, Tables};
@@ -29,7 +29,9 @@ pub(crate) struct Options {
 pub(super) enum Work<'a> {
     /// It copies nothing. On the compute engine, its signal flushes the cache.
     Barrier,
-    /// The driver's own copies.
+    /// The driver's 1D copy, for a plan of one run.
+    Run(&'a Plan<'a>),
+    /// The driver's own copies, for any plan.
     Native(&'a Plan<'a>, RegionLimits),
     /// Our kernel.
     Launch(&'a Plan<'a>, Table),
@@ -99,7 +101,7 @@ impl Channel {
             events: EventPool::new(context, &timeline, options.event_growth)?,
             timeline,
             lists: Lists::new(context.clone()),
-            kernel: module.map(CopyKernel::new),
+            kernel: module.map(|module| CopyKernel::new(module, device.gpu.family.vector_alignment())),
             tables: Tables::new(context.clone()),
             submitted: 0,
             unfenced: None,
@@ -134,8 +136,9 @@ impl Channel {
     }
 
     /// The table for the channel's next launch, or `None` if there is no memory.
+    #[inline]
     pub(super) fn reserve_table(&mut self, plan: &Plan) -> Result<Option<Table>> {
-        self.tables.take(CopyKernel::table_size(plan), &self.timeline)
+        self.tables.take(CopyKernel::table_bytes(plan), &self.timeline)
     }
 
     /// Gives a step that was refused half-way a barrier that signals its event, so that it can end and nothing
@@ -153,42 +156,61 @@ impl Channel {
     ///
     /// # Safety
     /// The work is sound on the step's memory. That and the native events stay valid until the step has ended.
+    #[inline(always)]
     pub(super) unsafe fn append(&mut self, step: &Step, mut position: Position, appended: &mut Appended) -> Result<()> {
         self.timeline.can_move()?;
-        self.fence()?;
-        let list = self.lists.find(&self.timeline.device, step.engine)?;
-        self.gather_waits(step, list, &mut position)?;
+        if self.unfenced.is_some() {
+            self.fence()?;
+        }
+        let list = self.lists.find(&self.timeline.device, step.engine, matches!(step.work, Work::Barrier))?;
+        self.wait_list.clear();
+        // An idle channel has the room that it made for its first step.
+        let is_idle = self.submitted > 0 && self.timeline.ended() == self.submitted;
+        if !(is_idle && position.held.is_empty() && position.waits.is_empty()) {
+            self.gather_waits(step, list, &mut position)?;
+        }
         // SAFETY: the caller's promise. The timeline holds our events from here on, and `Parking` all else.
-        let outcome = unsafe { self.send(step, list, &mut position, appended) };
+        let outcome = unsafe {
+            match step.work {
+                Work::Run(_) | Work::Launch(..)
+                    if !step.imports_from_peer && !self.needs_markers_or_import(&position) =>
+                {
+                    self.send_one_command(step, list, position.event, appended)
+                }
+                _ => self.send(step, list, &mut position, appended),
+            }
+        };
         let Position { event, held, summary, since, is_last_step, .. } = position;
         if appended.calls > 0 {
             let entry = Entry { event: event.clone(), summary, since, is_last_step, list };
-            self.timeline.push(entry, held, outcome.as_ref().err().cloned());
+            self.timeline.push(entry, held, outcome.as_ref().err());
             self.submitted += 1;
         }
-        let Err(error) = outcome else { return Ok(()) };
-        if error.kind() == ErrorKind::OutOfMemory && self.timeline.device.gpu.info.in_order_lists {
-            self.lists.retire(step.engine, event, self.timeline.ended() == self.submitted);
+        if let Err(refusal) = &outcome {
+            self.recover(refusal, list, event, appended.calls);
         }
-        if appended.calls > 0 {
+        outcome
+    }
+
+    /// Leaves the channel fit for its next step, after the driver has refused a command.
+    #[cold]
+    fn recover(&mut self, refusal: &Error, list: ListId, event: &Event, calls: u64) {
+        if refusal.kind() == ErrorKind::OutOfMemory && self.timeline.device.gpu.info.in_order_lists {
+            self.lists.retire(list, event, self.timeline.ended() == self.submitted);
+        }
+        if calls > 0 {
             self.unfenced = Some((list, event.clone()));
             let _ = self.fence();
         }
-        Err(error)
     }
 
     fn gather_waits(&mut self, step: &Step, list: ListId, position: &mut Position) -> Result<()> {
         let Position { waits, held, .. } = position;
         let most = held.len() + waits.events.len() + OWN_EVENTS;
-        self.wait_list.clear();
         held.try_reserve(most).and(self.wait_list.try_reserve(most + waits.natives.len()))?;
         if !waits.natives.is_empty() {
             self.wait_list.extend(waits.natives);
             held.push(Held::NativeWait(ze::Postponement::begin()));
-        }
-        // An idle channel has the room that it made for its first step.
-        if most == OWN_EVENTS && self.submitted > 0 && self.timeline.ended() == self.submitted {
-            return Ok(());
         }
         let list_keeps_order = self.timeline.device.gpu.info.in_order_lists && !step.guarded;
         if let Some((previous, its_list)) = self.timeline.prepare(most)? {
@@ -208,8 +230,54 @@ impl Channel {
         Ok(())
     }
 
+    /// After Alchemist an event's state is in its device's memory, which a peer that waits for it imports too.
+    fn imports_an_event(&self, position: &Position) -> bool {
+        let device = &self.timeline.device;
+        let is_of_peer = |event: &Event| event.signal().timeline.device.index != device.index;
+        device.gpu.family != Family::Alchemist && position.held.iter().filter_map(Held::dependency).any(is_of_peer)
+    }
+
+    #[inline(always)]
+    fn needs_markers_or_import(&self, position: &Position) -> bool {
+        self.timeline.observer.profiling || (!position.held.is_empty() && self.imports_an_event(position))
+    }
+
+    /// What [`Self::send`] comes to for most steps: one command, which waits for all and signals the end.
+    ///
     /// # Safety
     /// As for [`Self::append`].
+    #[inline(always)]
+    unsafe fn send_one_command(
+        &mut self,
+        step: &Step,
+        list: ListId,
+        event: &Event,
+        appended: &mut Appended,
+    ) -> Result<()> {
+        let order = ze::Order { waits: &self.wait_list, signal: Some(event.signal().native.raw()) };
+        let (list, Sides { source, dest }) = (self.lists.get(list), step.bases);
+        // SAFETY: the caller's promise, and a plan's commands stay within its spans.
+        let outcome = unsafe {
+            match step.work {
+                Work::Launch(plan, table) => {
+                    self.tables.keep_until(table, self.submitted);
+                    let kernel = self.kernel.as_mut().expect("the kernel is chosen only where there is one");
+                    kernel
+                        .prepare(plan, step.bases, table)
+                        .and_then(|(kernel, groups)| list.launch(kernel, groups, order))
+                }
+                Work::Run(plan) => list.copy(source, dest.cast_mut(), &Command::for_single_run(plan), order),
+                Work::Barrier | Work::Native(..) => unreachable!("they are not one command"),
+            }
+        };
+        outcome.map_err(|failure| self.timeline.device.blame(failure))?;
+        *appended = Appended { calls: 1, commands: 1 };
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Self::append`].
+    #[inline(never)]
     unsafe fn send(
         &mut self,
         step: &Step,
@@ -218,11 +286,7 @@ impl Channel {
         appended: &mut Appended,
     ) -> Result<()> {
         let (device, Sides { source, dest }) = (&*self.timeline.device, step.bases);
-        // After Alchemist an event's state is in its device's memory, which a peer that waits for it imports too.
-        let is_of_peer = |event: &Event| event.signal().timeline.device.index != device.index;
-        let waits_for_peer =
-            device.gpu.family != Family::Alchemist && position.held.iter().filter_map(Held::dependency).any(is_of_peer);
-        let mut importing = (step.imports_from_peer || waits_for_peer).then(ze::lock_peer_imports);
+        let mut importing = (step.imports_from_peer || self.imports_an_event(position)).then(ze::lock_peer_imports);
 
         let rules = Rules {
             in_order: device.gpu.info.in_order_lists,
@@ -230,6 +294,8 @@ impl Channel {
             waits: self.wait_list.len(),
             guarded: step.guarded,
         };
+        // There a signal does what a closing barrier would, and keeps the driver's quick copies on the CPU: see `Lists`.
+        let signals_alone = rules.in_order && step.engine == Engine::Copy;
         let list = self.lists.get(list);
         let [mut gate, mut first_timer, mut last_timer]: [Option<Marker>; 3] = Default::default();
         let mut call = |Append { command, waits, signal }: Append<Operation>| -> Result<()> {
@@ -249,10 +315,11 @@ impl Channel {
             let order = ze::Order { waits, signal };
             // SAFETY: the caller's promise, and a plan's commands stay within its spans.
             let outcome = unsafe {
-                match &command {
-                    None => list.barrier(order),
-                    Some(Operation::Copy(copy)) => list.copy(source, dest.cast_mut(), copy, order),
-                    Some(Operation::Launch(kernel, groups)) => list.launch(kernel, *groups, order),
+                match (&command, signal) {
+                    (None, Some(signal)) if signals_alone && waits.is_empty() => list.signal(signal),
+                    (None, _) => list.barrier(order),
+                    (Some(Operation::Copy(copy)), _) => list.copy(source, dest.cast_mut(), copy, order),
+                    (Some(Operation::Launch(kernel, groups)), _) => list.launch(kernel, *groups, order),
                 }
             };
             outcome.map_err(|failure| device.blame(failure))?;
@@ -265,13 +332,11 @@ impl Channel {
         };
         let outcome = match step.work {
             Work::Barrier => plan::sequence(rules, [], &mut call),
-            Work::Native(plan, limits) => match Command::for_single_run(plan) {
-                Some(command) => plan::sequence(rules, [Operation::Copy(command)], &mut call),
-                None => {
-                    let commands = plan.blocks().flat_map(|block| Commands::new(block, &limits));
-                    plan::sequence(rules, commands.map(Operation::Copy), &mut call)
-                }
-            },
+            Work::Run(plan) => plan::sequence(rules, [Operation::Copy(Command::for_single_run(plan))], &mut call),
+            Work::Native(plan, limits) => {
+                let commands = plan.blocks().flat_map(|block| Commands::new(block, &limits));
+                plan::sequence(rules, commands.map(Operation::Copy), &mut call)
+            }
             Work::Launch(plan, table) => {
                 self.tables.keep_until(table, self.submitted);
                 let kernel = self.kernel.as_mut().expect("the kernel is chosen only where there is one");
@@ -288,8 +353,8 @@ impl Channel {
 
 enum Operation<'a> {
     Copy(Command),
-    /// With its number of work-groups.
-    Launch(&'a ze::Kernel, u32),
+    /// With its numbers of work-groups.
+    Launch(&'a ze::Kernel, [u32; 3]),
 }
 
 impl Drop for Channel {

@@ -24,7 +24,7 @@ pub(crate) enum Reserved {
     Staged {
         patience: Duration,
     },
-    Imported(Imports),
+    Imported(Box<Imports>),
 }
 
 pub(crate) struct Relay {
@@ -39,6 +39,7 @@ pub(crate) struct Relay {
 /// The part of a lane that knows nothing of the backend, so that the probes can use it too.
 #[derive(Debug)]
 pub(crate) struct Runner {
+    device: Arc<Device>,
     channels: Channels,
     context: Arc<ze::Context>,
     staging: Option<Buffers>,
@@ -48,8 +49,9 @@ pub(crate) struct Runner {
 
 impl Runner {
     pub fn new(own: Channel, context: Arc<ze::Context>, devices: &[Arc<Device>], options: &Options) -> Self {
+        let device = own.timeline.device.clone();
         let channels = Channels::new(own, devices.to_vec(), options.clone());
-        Self { channels, context, staging: None, relay_buffers: vec![None; devices.len()] }
+        Self { device, channels, context, staging: None, relay_buffers: vec![None; devices.len()] }
     }
 
     /// The channel on the lane's device.
@@ -58,7 +60,7 @@ impl Runner {
     }
 
     pub fn device(&self) -> &Arc<Device> {
-        &self.channels.own.timeline.device
+        &self.device
     }
 
     pub fn timeout(&self) -> Duration {
@@ -68,6 +70,11 @@ impl Runner {
     /// Its own first, which waits for the others. Unfinished steps keep the buffers that they use.
     pub fn into_channels(self) -> impl Iterator<Item = Channel> {
         [self.channels.own].into_iter().chain(self.channels.on_peers)
+    }
+
+    /// Whether the lane's device has used each of the route's allocations on a peer before.
+    pub fn has_imported(&self, route: &Route) -> bool {
+        self.channels.has_imported(route, &self.device)
     }
 
     /// Whether all that the request follows has ended.
@@ -87,12 +94,14 @@ impl Runner {
         Ok(has_come)
     }
 
+    #[inline(always)]
     pub fn reserve_event(&mut self) -> Result<Event> {
         self.own().timeline.can_move()?;
         self.channels.own.events.take_for_request()
     }
 
     /// Like the next two, it tells if there is no memory.
+    #[inline]
     pub fn reserve_table(&mut self, plan: &Plan) -> Result<Option<Table>> {
         self.channels.own.reserve_table(plan)
     }
@@ -126,6 +135,7 @@ impl Runner {
     ///
     /// # Safety
     /// The plan's spans are valid at the route's pointers, and they and the native events stay so until it has ended.
+    #[inline(always)]
     pub unsafe fn run(
         &mut self,
         transfer: &Transfer,
@@ -133,30 +143,50 @@ impl Runner {
         reserved: Reserved,
         event: Event,
     ) -> Result<(Event, u64)> {
-        let (&Transfer { plan, route, needs_flush, keeps, .. }, &Decision { engine, strategy, .. }) =
-            (transfer, decision);
-        let device = &*self.device().clone();
-        let leg = Leg { device, plan, route, engine, strategy, table: Table::default(), needs_flush, keeps };
+        if let Reserved::Direct(table) = reserved
+            && transfer.keeps.is_empty()
+            && let Some(step) = Leg::whole(&self.device, transfer, decision, table).only_step()
+        {
+            // SAFETY: the caller's promise.
+            return unsafe { self.channels.append_only_step(&step, transfer, transfer.summary(decision), event) };
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.run_legs(transfer, decision, reserved, event) }
+    }
+
+    /// # Safety
+    /// As for [`Self::run`].
+    #[inline(never)]
+    unsafe fn run_legs(
+        &mut self,
+        transfer: &Transfer,
+        decision: &Decision,
+        reserved: Reserved,
+        event: Event,
+    ) -> Result<(Event, u64)> {
+        let leg = Leg::whole(&self.device, transfer, decision, Table::default());
         let mut submission = Submission::new(&mut self.channels, transfer, transfer.summary(decision), event);
         // SAFETY: the caller's promise. What the lane owns is held by the steps that use it.
         let outcome = unsafe {
             match reserved {
                 Reserved::Direct(table) => submission.append_leg(&Leg { table, ..leg }, true, Vec::new()),
                 Reserved::Relay(relay) => relay.append(&mut submission, leg),
-                Reserved::Imported(imports) => imports.copy(&mut submission, leg, plan.blocks()),
+                Reserved::Imported(imports) => imports.copy(&mut submission, leg, transfer.plan.blocks()),
                 Reserved::Staged { patience } => {
                     stage(&mut submission, self.staging.as_mut().expect("it was reserved"), leg, patience)
                 }
             }
         };
-        outcome.map(|event| (event, submission.commands)).map_err(|error| submission.fail_half_way(error))
+        outcome
+            .map(|event| (event, submission.commands))
+            .map_err(|error| submission.channels.fail_half_way(error, &submission.summary))
     }
 }
 
 impl Relay {
     /// The peer packs its rows into the buffer, at once. The lane's device waits for that, and unpacks the buffer across
     /// the link. Only that second leg writes the destination, in two steps if the buffer is new to the device: one byte
-    /// goes ahead of the kernel. If a step is refused, those before it run on: see [`Submission::fail_half_way`]. If
+    /// goes ahead of the kernel. If a step is refused, those before it run on: see [`Channels::fail_half_way`]. If
     /// one fails later, the request's event fails with it: see `queue::Timeline`.
     ///
     /// # Safety

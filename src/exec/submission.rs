@@ -2,7 +2,7 @@
 
 use super::channel::{Appended, Channel, Options, Position, Step};
 use super::steps::{Leg, each_step};
-use super::transfer::{Transfer, Waits};
+use super::transfer::{Route, Transfer, Waits};
 use crate::base::error::{Error, Result};
 use crate::base::words::Summary;
 use crate::queue::{Device, Event, Held, Observer};
@@ -33,6 +33,47 @@ impl Channels {
     pub fn new(own: Channel, devices: Vec<Arc<Device>>, options: Options) -> Self {
         let (on_peers, imported, held, loose_ends) = Default::default();
         Self { own, on_peers, devices, options, imported, held, loose_ends }
+    }
+
+    pub fn has_imported(&self, route: &Route, device: &Device) -> bool {
+        !route.any(|side| side.peer_of(device).is_some() && !self.imported.contains(&side.id))
+    }
+
+    /// Appends a request of one step on the lane's device, which needs no [`Submission`] to chain it.
+    ///
+    /// # Safety
+    /// As for [`Submission::append_leg`].
+    #[inline(always)]
+    pub unsafe fn append_only_step(
+        &mut self,
+        step: &Step,
+        transfer: &Transfer,
+        summary: Summary,
+        event: Event,
+    ) -> Result<(Event, u64)> {
+        let (&Transfer { waits, since, .. }, mut appended) = (transfer, Appended::default());
+        let position = Position { event: &event, waits, held: &mut self.held, summary, since, is_last_step: true };
+        // SAFETY: the caller's promise.
+        match unsafe { self.own.append(step, position, &mut appended) } {
+            Ok(()) => Ok((event, appended.commands)),
+            Err(error) => {
+                self.loose_ends.extend((appended.calls > 0).then_some(event));
+                Err(self.fail_half_way(error, &summary))
+            }
+        }
+    }
+
+    /// The one rule for a request that fails half-way. The steps that the driver has taken run on, and no later request
+    /// of the lane overtakes those on its device. The caller gets no event, so this waits for them to end, one timeout for
+    /// each device. If they do not, the error says that commands may still run.
+    #[cold]
+    pub fn fail_half_way(&mut self, error: Error, summary: &Summary) -> Error {
+        self.held.clear();
+        let error = error.during(format_args!("a {summary}, failed"));
+        match self.loose_ends.drain(..).all(|step| step.see_commands_end(self.options.timeout)) {
+            true => error,
+            false => error.with_running_commands(),
+        }
     }
 
     /// The channel on a peer, which is opened when it is first needed. `module` is the peer's.
@@ -80,7 +121,7 @@ impl<'a> Submission<'a> {
         mut imports: Vec<ze::HostImport>,
     ) -> Result<Event> {
         let peer_sides = leg.route.both().into_iter().filter_map(|side| Some((side.peer_of(leg.device)?, side.id)));
-        let imports_from_peer = peer_sides.clone().any(|(_, id)| !self.channels.imported.contains(&id));
+        let imports_from_peer = !self.channels.has_imported(&leg.route, leg.device);
         each_step(leg, imports_from_peer, |step, is_last| {
             let Channels { held, devices, .. } = &mut *self.channels;
             held.extend(leg.keeps.iter().cloned().map(Held::Memory));
@@ -129,18 +170,6 @@ impl<'a> Submission<'a> {
             loose_ends.push(event);
         }
         outcome
-    }
-
-    /// The one rule for a request that fails half-way. The steps that the driver has taken run on, and no later request
-    /// of the lane overtakes those on its device. The caller gets no event, so this waits for them to end, one timeout for
-    /// each device. If they do not, the error says that commands may still run.
-    pub fn fail_half_way(self, error: Error) -> Error {
-        let Channels { loose_ends, options, .. } = &*self.channels;
-        let error = error.during(format_args!("a {}, failed", self.summary));
-        match loose_ends.iter().all(|step| step.see_commands_end(options.timeout)) {
-            true => error,
-            false => error.with_running_commands(),
-        }
     }
 }
 

@@ -85,6 +85,13 @@ pub(crate) struct Waits<'a> {
     pub even_if_ended: bool,
 }
 
+impl Waits<'_> {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty() && self.natives.is_empty()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Transfer<'a> {
     pub plan: &'a Plan<'a>,

@@ -2,8 +2,11 @@
 
 use super::boundary::{answer, array, borrow, destroy, guard, output, read_sized};
 use super::{cze_status, logging};
-use crate::{Backend, Config, ErrorKind, NativeDevice, Settings, ze_context_handle_t, ze_device_handle_t};
+use crate::{
+    Backend, BackendChoice, Config, ErrorKind, NativeDevice, Settings, ze_context_handle_t, ze_device_handle_t,
+};
 use std::ffi::c_void;
+use std::sync::Once;
 
 const MAX_DEVICES: usize = 1024;
 
@@ -44,15 +47,34 @@ pub const CZE_CHOICE_OFF: u32 = 1;
 /// End the program if it does not start.
 pub const CZE_CHOICE_REQUIRE: u32 = 2;
 
-/// Reads `CZE_BACKEND`, for a program that has another backend too. It starts nothing.
+/// Reads `CZE_BACKEND`, for a program that has another backend too. It starts nothing. If the value is `off`, it warns
+/// once of `CZE_STATS` and `CZE_TRACE`, which then have no effect.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cze_backend_choice(out: *mut u32) -> cze_status {
     guard(|| {
         let (settings, _) = Settings::parse(std::env::vars_os().filter(|(name, _)| name == "CZE_BACKEND"))?;
         // SAFETY: the ABI's contract.
         unsafe { output(out) }?.write(settings.backend as u32);
+        if settings.backend == BackendChoice::Off {
+            static WARNED: Once = Once::new();
+            WARNED.call_once(warn_of_unused_settings);
+        }
         Ok(())
     })
+}
+
+/// Another backend's copies never pass through us, so there is nothing to count or trace.
+fn warn_of_unused_settings() {
+    let setting =
+        |wanted: &str| Settings::parse(std::env::vars_os().filter(|(name, _)| name == wanted)).unwrap_or_default().0;
+    for (name, is_on) in
+        [("CZE_STATS", setting("CZE_STATS").stats), ("CZE_TRACE", setting("CZE_TRACE").trace.is_some())]
+    {
+        if is_on {
+            logging::log_to_stderr_by_default(setting("CZE_LOG").log);
+            log::warn!("{name} has no effect under CZE_BACKEND=off, since the copies do not go through celerity-ze");
+        }
+    }
 }
 
 /// Fails as `cze_backend_create` would for a bad setting or a missing loader, driver or GPU. It touches no device.

@@ -28,7 +28,13 @@ pub(super) fn invalid(message: String) -> Error {
 /// `pointer` is null or valid for `'a`.
 pub(super) unsafe fn borrow<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
     // SAFETY: the caller's promise.
-    unsafe { pointer.as_ref() }.ok_or_else(|| invalid(format!("`{name}` is null")))
+    unsafe { pointer.as_ref() }.ok_or_else(move || is_null(name))
+}
+
+#[cold]
+#[inline(never)]
+fn is_null(name: &str) -> Error {
+    invalid(format!("`{name}` is null"))
 }
 
 /// # Safety
@@ -94,13 +100,19 @@ pub(super) unsafe fn array<'a, T>(
 ) -> Result<&'a [T]> {
     match count {
         0 => Ok(&[]),
-        _ if count > limit => {
-            Err(Error::new(ErrorKind::Limit, format!("`{name}` has {count} entries, and the limit is {limit}")))
-        }
-        _ if pointer.is_null() => Err(Error::new(kind, format!("`{name}` is null, but its count is {count}"))),
+        _ if count > limit || pointer.is_null() => Err(unusable_array(count, limit, name, kind)),
         // SAFETY: the caller's promise.
         _ => Ok(unsafe { std::slice::from_raw_parts(pointer, count) }),
     }
+}
+
+#[cold]
+#[inline(never)]
+fn unusable_array(count: usize, limit: usize, name: &str, kind: ErrorKind) -> Error {
+    if count > limit {
+        return Error::new(ErrorKind::Limit, format!("`{name}` has {count} entries, and the limit is {limit}"));
+    }
+    Error::new(kind, format!("`{name}` is null, but its count is {count}"))
 }
 
 /// No struct of ours will ever be this large, so a larger `struct_size` was never set.
@@ -122,13 +134,11 @@ unsafe fn struct_size<T>(pointer: *const T, name: &str, least: usize) -> Result<
 ///
 /// # Safety
 /// `pointer` is null or leads to a struct that starts with its size. Any bytes make a valid `T`.
+#[inline(never)]
 pub(super) unsafe fn read_sized<T>(pointer: *const T, name: &str, least: usize) -> Result<T> {
     // SAFETY: the caller's promise; no more than `size` bytes are read.
     unsafe {
         let size = struct_size(pointer, name, least)?;
-        if size == size_of::<T>() {
-            return Ok(pointer.read());
-        }
         let bytes = pointer.cast::<u8>();
         if (size_of::<T>()..size).any(|index| *bytes.add(index) != 0) {
             return Err(invalid(format!(

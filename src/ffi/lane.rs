@@ -7,7 +7,7 @@ use std::ffi::c_void;
 use std::mem::offset_of;
 
 /// Copies on one lane run in order. Those of different lanes overlap if they run on different engines.
-pub struct cze_lane(Lane);
+pub struct cze_lane(pub(super) Lane);
 
 /// A half-open box, in elements. Dimension 2 is the fastest.
 #[repr(C)]
@@ -44,7 +44,7 @@ pub struct cze_layout {
 pub struct cze_copy {
     /// `sizeof(cze_copy)`.
     pub struct_size: usize,
-    /// Device, pinned or ordinary host memory. Ordinary memory in many runs is packed by the CPU.
+    /// Device, pinned or pageable memory.
     pub source: *const c_void,
     /// How the source holds the boxes.
     pub source_layout: cze_layout,
@@ -80,7 +80,13 @@ pub const CZE_COPY_COMPUTE_BUSY: u64 = 1;
 /// `cze::sycl_lane` sets it by itself.
 pub const CZE_COPY_UNFLUSHED: u64 = 2;
 
+/// For `cze_copy.flags`, in `cze_lane_offer`: the caller's queue copies between devices on its compute engine, and with
+/// `CZE_COPY_UNFLUSHED` it copies everything there. It may then be handed short runs to and from peers too.
+/// `cze::sycl_lane` sets it by itself.
+pub const CZE_COPY_QUEUE_ON_COMPUTE: u64 = 4;
+
 const _: () = assert!(CZE_COPY_COMPUTE_BUSY == Flags::COMPUTE_BUSY.0 && CZE_COPY_UNFLUSHED == Flags::UNFLUSHED.0);
+const _: () = assert!(CZE_COPY_QUEUE_ON_COMPUTE == Flags::QUEUE_ON_COMPUTE.0);
 
 /// One contiguous run.
 #[repr(C)]
@@ -99,14 +105,17 @@ impl cze_layout {
         match self.kind {
             CZE_LAYOUT_STRIDED => Ok(Layout::Strided(Box3 { min: self.allocation.min, max: self.allocation.max })),
             CZE_LAYOUT_LINEARIZED => Ok(Layout::Linearized(self.offset_bytes)),
-            kind => Err(Error::new(
-                ErrorKind::InvalidRequest,
-                format!(
-                    "the {side} layout has the unknown kind {kind}; use CZE_LAYOUT_STRIDED or CZE_LAYOUT_LINEARIZED"
-                ),
-            )),
+            kind => Err(unknown_layout(side, kind)),
         }
     }
+}
+
+#[cold]
+#[inline(never)]
+fn unknown_layout(side: &str, kind: u32) -> Error {
+    let message =
+        format!("the {side} layout has the unknown kind {kind}; use CZE_LAYOUT_STRIDED or CZE_LAYOUT_LINEARIZED");
+    Error::new(ErrorKind::InvalidRequest, message)
 }
 
 /// # Safety
@@ -117,8 +126,14 @@ unsafe fn read_copy<'a>(copy: *const cze_copy) -> Result<(RawCopy<'a>, Flags)> {
     // SAFETY: the caller's promise. Any bytes make a valid `cze_copy`. `Box3` is laid out as `cze_box`, and
     // `ze_event_handle_t` as a pointer.
     unsafe {
-        let copy = read_sized(copy, "cze_copy", offset_of!(cze_copy, wait_events))?;
-        if copy.flags & !(CZE_COPY_COMPUTE_BUSY | CZE_COPY_UNFLUSHED) != 0 {
+        let resized;
+        let copy = if !copy.is_null() && *copy.cast::<usize>() == size_of::<cze_copy>() {
+            &*copy
+        } else {
+            resized = read_sized(copy, "cze_copy", offset_of!(cze_copy, wait_events))?;
+            &resized
+        };
+        if copy.flags & !(CZE_COPY_COMPUTE_BUSY | CZE_COPY_UNFLUSHED | CZE_COPY_QUEUE_ON_COMPUTE) != 0 {
             let message = format!(
                 "the flags {:#x} have a bit that this version of the library lacks; zero the struct, or update the library",
                 copy.flags
@@ -170,11 +185,10 @@ pub unsafe extern "C" fn cze_lane_create_in_context(
 /// Submits a copy, and returns without waiting for it. It keeps no pointer into the request, but the memory to be copied
 /// must stay valid until the copy is done. `out` may be NULL if no event is wanted.
 ///
-/// With ordinary host memory the call can block: the CPU packs many runs once the copy's turn has come, and the driver
-/// may copy a small run itself.
+/// With pageable memory the call can block while the CPU stages it; docs/guarantees.md says for how long.
 ///
-/// A refused request writes nothing. If the driver fails half-way, part of the destination may be written; the call then
-/// waits up to `CZE_TIMEOUT_MS` for the accepted commands to end, and its message says so if they did not.
+/// A refused request writes nothing. If the driver fails half-way, part of the destination may be written. The call then
+/// waits up to `CZE_TIMEOUT_MS` for the accepted commands to end, and `cze_commands_may_run` tells if they did not.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cze_lane_copy(
     lane: *mut cze_lane,
@@ -194,8 +208,8 @@ pub unsafe extern "C" fn cze_lane_copy(
     })
 }
 
-/// For a caller whose own in-order queue, such as SYCL's, has work that the copy must follow. If that queue would copy it
-/// at no greater cost, and so save an exchange of events, this counts the request and gives its run: copy that yourself.
+/// For a caller with an in-order queue of its own, such as SYCL's. If that queue would copy the request at no greater cost,
+/// and so save an exchange of events, this counts the request and gives its run: copy that yourself.
 /// Otherwise `out->bytes` is 0, nothing has happened, and the request is for `cze_lane_copy`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cze_lane_offer(lane: *mut cze_lane, copy: *const cze_copy, out: *mut cze_run) -> cze_status {

@@ -11,6 +11,7 @@ mod lane;
 mod logging;
 mod report;
 mod status;
+mod watch;
 
 pub use backend::*;
 pub use event::*;
@@ -18,3 +19,4 @@ pub use lane::*;
 pub use logging::*;
 pub use report::*;
 pub use status::*;
+pub use watch::*;

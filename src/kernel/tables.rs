@@ -4,7 +4,6 @@
 //! turn into a blocking CPU copy.
 
 use crate::base::error::Result;
-use crate::plan::Entry;
 use crate::queue::Timeline;
 use crate::ze;
 use std::collections::VecDeque;
@@ -14,31 +13,35 @@ use std::sync::Arc;
 const MAX_BYTES: usize = 256 << 20;
 
 const SMALLEST_BLOCK: usize = 16 << 10;
+const ALIGNMENT: usize = 64;
 
 /// Room for one request's entries, which no launch reads yet.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Table {
     address: usize,
-    entries: usize,
+    bytes: usize,
 }
 
 impl Table {
     pub fn is_empty(&self) -> bool {
-        self.entries == 0
+        self.bytes == 0
     }
 
     pub fn address(&self) -> usize {
         self.address
     }
 
-    /// Returns the number of entries.
-    pub(super) fn fill(self, entries: impl Iterator<Item = Entry>) -> u32 {
-        entries.fold(0, |count, entry| {
-            assert!((count as usize) < self.entries);
-            // SAFETY: it lies within the room, which is aligned host memory that `Tables` keeps and nothing else uses.
-            unsafe { (self.address as *mut Entry).add(count as usize).write(entry) };
-            count + 1
-        })
+    pub(super) fn split_at(self, bytes: usize) -> (Self, Self) {
+        assert!(bytes <= self.bytes);
+        (Self { bytes, ..self }, Self { address: self.address + bytes, bytes: self.bytes - bytes })
+    }
+
+    /// # Safety
+    /// Any bytes make a valid `T`, and nothing else refers to the room for as long as the slice is used.
+    pub(super) unsafe fn entries<'a, T>(self) -> &'a mut [T] {
+        assert!(self.address != 0 && self.address.is_multiple_of(align_of::<T>()));
+        // SAFETY: the caller's promise, and the room is host memory that `Tables` keeps and no launch reads yet.
+        unsafe { std::slice::from_raw_parts_mut(self.address as *mut T, self.bytes / size_of::<T>()) }
     }
 }
 
@@ -64,8 +67,8 @@ impl Tables {
     }
 
     /// Room for the next launch, or `None` if there is no memory.
-    pub fn take(&mut self, entries: usize, lane: &Timeline) -> Result<Option<Table>> {
-        let size = entries * size_of::<Entry>();
+    pub fn take(&mut self, bytes: usize, lane: &Timeline) -> Result<Option<Table>> {
+        let size = bytes.next_multiple_of(ALIGNMENT);
         if size == 0 {
             return Ok(Some(Table::default()));
         }
@@ -81,7 +84,7 @@ impl Tables {
         Ok(self.blocks.back_mut().map(|last| {
             let address = last.memory.pointer() as usize + last.used;
             last.used += size;
-            Table { address, entries }
+            Table { address, bytes }
         }))
     }
 
@@ -106,7 +109,7 @@ impl Tables {
         if self.bytes + size > MAX_BYTES {
             return Ok(None);
         }
-        let block = lane.device.unless_out_of_memory(ze::Allocation::host(&self.context, size, 64))?;
+        let block = lane.device.unless_out_of_memory(ze::Allocation::host(&self.context, size, ALIGNMENT))?;
         self.bytes += block.as_ref().map_or(0, ze::Allocation::size);
         Ok(block)
     }

@@ -69,9 +69,8 @@ pub enum Command {
 impl Command {
     /// The one call for a request that is one run. Small copies wait for their planning, and this needs none.
     #[inline]
-    pub(crate) fn for_single_run(plan: &Plan) -> Option<Self> {
-        let (source, dest) = (plan.source_span().start, plan.dest_span().start);
-        (plan.shape().runs == 1).then_some(Self::Plain { source, dest, bytes: plan.shape().bytes })
+    pub(crate) fn for_single_run(plan: &Plan) -> Self {
+        Self::Plain { source: plan.source_span().start, dest: plan.dest_span().start, bytes: plan.shape().bytes }
     }
 }
 

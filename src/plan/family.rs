@@ -30,6 +30,11 @@ impl Family {
         }
     }
 
+    /// The alignment that a kernel's load or store of 16 bytes needs.
+    pub(crate) fn vector_alignment(self) -> u64 {
+        if self == Self::Other { 16 } else { 4 }
+    }
+
     /// What a region copy may be asked to do. `depths` are as for [`RegionLimits::compute_engine`].
     pub fn region_limits(self, engine: Engine, depths: [u64; 2]) -> RegionLimits {
         match (self, engine) {

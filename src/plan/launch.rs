@@ -1,11 +1,10 @@
-//! Shares the work-groups of the copy kernel (`src/kernel/copy.cl`) among a request's blocks.
+//! Shares the work-groups of the general entry point (`src/kernel/general.cl`) among a request's blocks.
 //!
 //! Any number of work-groups copies a block correctly, since their work-items loop. The numbers here decide only speed.
 
 use super::{Block, Plan};
 
-/// The most entries that travel as a kernel argument. The kernel picks among them without indexing, which would make
-/// every work-item copy the table into private memory; that is cheap only for a few.
+/// The most entries that [`Launch::inline`] gives. Lanes use it only for a request of one block.
 pub const INLINE_ENTRIES: usize = 4;
 
 /// The most work-groups for one block. They fill the largest GPUs.
@@ -15,7 +14,7 @@ const MAX_GROUPS: u64 = 2048;
 /// fewer and busier ones are quicker.
 const TABLE_UNITS_SHIFT: u32 = 1;
 
-/// One block as the kernel reads it. `copy.cl` declares the same structure.
+/// One block as the kernel reads it. `general.cl` declares the same structure.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Entry {

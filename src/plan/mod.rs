@@ -5,17 +5,21 @@
 #![forbid(unsafe_code)]
 
 mod block;
+mod blocks;
 mod commands;
 mod costs;
 mod defaults;
 mod family;
 mod launch;
+mod one_box;
 mod overlap;
 mod pieces;
 mod policy;
 mod released;
 mod request;
 mod sequence;
+mod survey;
+mod tiles;
 pub mod trace;
 
 pub use crate::base::words::{Shape, Strategy};
@@ -36,5 +40,9 @@ pub use {
     sequence::{Append, Rules, Signal, Waits, sequence},
 };
 
+pub(crate) use one_box::{BOX_GROUP_BITS, BoxLaunch, Unit};
 pub(crate) use overlap::try_find_overlap;
 pub(crate) use pieces::{Cutter, cut_at_seams, split_at_staging};
+pub(crate) use policy::hands_back_peer_run;
+pub(crate) use survey::Survey;
+pub(crate) use tiles::{SliceGaps, TILE_GROUP, Tile, TileSizes, Tiling};

@@ -108,6 +108,10 @@ impl Situation {
         self.forced_strategy.is_some() || self.forced_engine.is_some()
     }
 
+    fn is_one_plain_run(&self) -> bool {
+        self.shape.runs == 1 && !self.ordinary && self.compute_copies && !self.is_forced()
+    }
+
     /// What an engine costs others, or makes the request wait, beside its own time.
     fn surcharge(&self, costs: &Costs, engine: Engine) -> f64 {
         match engine {
@@ -270,9 +274,16 @@ fn cheapest_method(costs: &Costs, situation: &Situation) -> Decision {
     best
 }
 
-/// Whether a caller whose own queue still has work should copy this itself. For one run that does not involve a peer,
-/// the queue sends the command that we would, and needs no events to order it.
+/// Whether a caller with an in-order queue should copy this itself. For one run that does not involve a peer, the queue
+/// sends the command that we would, and needs no events to order it.
 pub fn hands_back(situation: &Situation, lane_is_idle: bool) -> bool {
-    let is_plain = situation.shape.runs == 1 && !situation.link.is_peer() && !situation.ordinary;
-    is_plain && lane_is_idle && situation.compute_copies && !situation.is_forced()
+    situation.is_one_plain_run() && !situation.link.is_peer() && lane_is_idle
+}
+
+/// The same for a run to or from a peer, which the queue copies on its compute engine. Behind its own kernel it then waits
+/// for no event, and holds up no copy engine. But it must be short, and have no other lane's kernel ahead of it.
+pub(crate) fn hands_back_peer_run(costs: &Costs, situation: &Situation) -> bool {
+    let curve = &costs[situation.link].compute;
+    let occupies_us = curve.time(situation.shape.bytes, 1, 1) - curve.time(0, 1, 1);
+    situation.is_one_plain_run() && !situation.compute_busy && occupies_us <= costs.spare_compute_us
 }

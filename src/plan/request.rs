@@ -1,6 +1,8 @@
 //! What a caller asks for, and the checks that make all later arithmetic safe.
 
-use super::{Block, Side};
+use super::Block;
+use super::blocks::Blocks;
+use super::survey::{Survey, survey};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::words::Shape;
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,7 @@ use std::ops::Range;
 pub const MAX_BOXES: usize = 1 << 20;
 
 /// No object is larger than this, and two such offsets add without overflow.
-const MAX_OFFSET: u64 = i64::MAX as u64;
+pub(super) const MAX_OFFSET: u64 = i64::MAX as u64;
 
 /// A half-open box, in elements. Dimension 2 is the fastest.
 #[repr(C)]
@@ -40,12 +42,13 @@ impl Box3 {
         std::array::from_fn(|d| self.max[d].saturating_sub(self.min[d]))
     }
 
-    fn is_inverted(&self) -> bool {
+    #[inline]
+    pub(super) fn is_inverted(&self) -> bool {
         (0..3).any(|d| self.min[d] > self.max[d])
     }
 
     #[inline]
-    fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         (0..3).any(|d| self.min[d] == self.max[d])
     }
 
@@ -53,7 +56,8 @@ impl Box3 {
         (0..3).all(|d| self.min[d] <= inner.min[d] && inner.max[d] <= self.max[d])
     }
 
-    fn bytes(&self, element_size: u64) -> Option<u64> {
+    #[inline]
+    pub(super) fn bytes(&self, element_size: u64) -> Option<u64> {
         self.extents().into_iter().try_fold(element_size, u64::checked_mul).filter(|&bytes| bytes <= MAX_OFFSET)
     }
 }
@@ -123,11 +127,22 @@ pub struct Plan<'a> {
     shape: Shape,
     source_span: Range<u64>,
     dest_span: Range<u64>,
+    pub(super) is_uniform: bool,
 }
 
 impl<'a> Request<'a> {
     /// Checks the request and measures it.
+    #[inline(always)]
     pub fn check(&self) -> Result<Plan<'a>, RequestError> {
+        match survey(self) {
+            Some(survey) => Ok(Plan::surveyed(*self, survey)),
+            None => self.check_rule_by_rule(),
+        }
+    }
+
+    /// Slower than the survey, but it names what is wrong.
+    #[inline(never)]
+    pub(super) fn check_rule_by_rule(&self) -> Result<Plan<'a>, RequestError> {
         Ok(Plan::measure(*self, &[], self.checked_bytes()?))
     }
 
@@ -177,36 +192,17 @@ impl<'a> Request<'a> {
     }
 }
 
-/// How one side places boxes, worked out once for the request.
-#[derive(Clone, Copy)]
-enum Placing {
-    Strided { whole: Side, origin: [u64; 3] },
-    Linearized(u64),
-}
-
-impl Placing {
-    #[inline(always)]
-    fn of(layout: Layout, element_size: u64) -> Self {
-        match layout {
-            Layout::Linearized(offset) => Self::Linearized(offset),
-            Layout::Strided(allocation) => {
-                // An empty allocation may have any extents, and places no box.
-                let [_, rows, columns] = allocation.extents();
-                let row_pitch = columns.wrapping_mul(element_size);
-                Self::Strided {
-                    whole: Side { offset: 0, row_pitch, slice_pitch: row_pitch.wrapping_mul(rows) },
-                    origin: allocation.min,
-                }
-            }
-        }
-    }
-}
-
 impl<'a> Plan<'a> {
     #[inline]
     fn measure(request: Request<'a>, listed: &'a [Block], bytes: u64) -> Self {
-        let mut plan =
-            Self { request, listed, shape: Shape { bytes, ..Shape::default() }, source_span: 0..0, dest_span: 0..0 };
+        let mut plan = Self {
+            request,
+            listed,
+            shape: Shape { bytes, ..Shape::default() },
+            source_span: 0..0,
+            dest_span: 0..0,
+            is_uniform: false,
+        };
         let (mut starts, mut ends) = ([u64::MAX; 2], [0; 2]);
         let (mut blocks, mut runs) = (0, 0);
         for block in plan.blocks() {
@@ -218,6 +214,21 @@ impl<'a> Plan<'a> {
         (plan.shape.blocks, plan.shape.runs) = (blocks, runs);
         [plan.source_span, plan.dest_span] = [0, 1].map(|side| starts[side].min(ends[side])..ends[side]);
         plan
+    }
+
+    /// `survey` is that of this very request.
+    #[inline(always)]
+    pub(crate) fn surveyed(request: Request<'a>, Survey { shape, source_span, dest_span, is_uniform }: Survey) -> Self {
+        Self { request, listed: &[], shape, source_span, dest_span, is_uniform }
+    }
+
+    pub(crate) fn survey(&self) -> Survey {
+        Survey {
+            shape: self.shape,
+            source_span: self.source_span(),
+            dest_span: self.dest_span(),
+            is_uniform: self.is_uniform,
+        }
     }
 
     /// Blocks that were cut from a checked request.
@@ -262,51 +273,11 @@ impl<'a> Plan<'a> {
     /// The folded blocks: one per box that is not empty, or one in all where both sides are linearized.
     #[inline]
     pub fn blocks(&self) -> impl Iterator<Item = Block> + Clone + use<'a> {
-        let (request, bytes) = (self.request, self.shape.bytes);
-        let whole = match (request.source_layout, request.dest_layout) {
-            (Layout::Linearized(source), Layout::Linearized(dest)) if bytes > 0 => {
-                Some(Block::contiguous(source, dest, bytes))
-            }
-            _ => None,
-        };
-        let boxes = if whole.is_some() { &[] } else { request.boxes };
-        let (element_size, layouts) = (request.element_size, [request.source_layout, request.dest_layout]);
-        let sides = layouts.map(|layout| Placing::of(layout, element_size));
-        Blocks { sides, element_size, whole, listed: self.listed.iter(), boxes: boxes.iter(), packed: 0 }
+        self.block_iterator()
     }
-}
 
-/// A chain of adaptors would say the same, but is not inlined, and moving blocks through memory doubles planning time.
-#[derive(Clone)]
-struct Blocks<'a> {
-    sides: [Placing; 2],
-    element_size: u64,
-    whole: Option<Block>,
-    listed: std::slice::Iter<'a, Block>,
-    boxes: std::slice::Iter<'a, Box3>,
-    /// The size of the boxes so far.
-    packed: u64,
-}
-
-impl Iterator for Blocks<'_> {
-    type Item = Block;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Block> {
-        let Some(area) = self.boxes.find(|area| !area.is_empty()) else {
-            return self.whole.take().or_else(|| self.listed.next().copied());
-        };
-        let [slices, rows, columns] = std::array::from_fn(|d| area.max[d] - area.min[d]);
-        let width = columns * self.element_size;
-        let side = |placing| match placing {
-            Placing::Linearized(offset) => Side::dense(offset + self.packed, width, rows),
-            Placing::Strided { whole, origin } => {
-                let [slice, row, column] = std::array::from_fn(|d| area.min[d] - origin[d]);
-                Side { offset: whole.offset_of(slice, row, column * self.element_size), ..whole }
-            }
-        };
-        let block = Block { source: side(self.sides[0]), dest: side(self.sides[1]), width, rows, slices };
-        self.packed += block.bytes();
-        Some(block.fold())
+    #[inline]
+    pub(super) fn block_iterator(&self) -> Blocks<'a> {
+        Blocks::new(self.request, self.listed, self.shape.bytes)
     }
 }

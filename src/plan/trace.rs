@@ -8,7 +8,7 @@ use std::borrow::Cow;
 /// What [`Header::format`] says.
 pub const FORMAT: &str = "celerity-ze trace";
 /// The version that this release writes. It reads all up to it.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The first line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,19 +35,27 @@ pub enum Place {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "docs/tuning.md describes the fields")]
+#[allow(missing_docs, reason = "docs/formats.md describes the fields")]
 #[allow(clippy::large_enum_variant, reason = "writing a line must not allocate")]
 pub enum Line<'a> {
     /// A request was accepted.
     Request(Accepted<'a>),
     /// It was seen to end.
     End { lane: u64, number: u64, at_ns: u64, device_ns: Option<u64> },
+    /// Which process this is, and when its trace began by the wall clock.
+    Start { rank: Option<u32>, unix_ns: u64 },
+    /// What a device of a backend is.
+    Device { device: usize, name: Cow<'a, str> },
+    /// The caller has submitted a kernel to the queue that goes with a lane.
+    Kernel { lane: u64, watch: u64, device: usize, at_ns: u64, items: u64 },
+    /// The caller has seen a kernel end, or a run that was handed to it.
+    Seen { watch: u64, at_ns: u64, device_ns: Option<u64> },
 }
 
 /// One request, and what was decided.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "docs/tuning.md describes the fields")]
+#[allow(missing_docs, reason = "docs/formats.md describes the fields")]
 pub struct Accepted<'a> {
     pub lane: u64,
     pub number: Option<u64>,
@@ -65,4 +73,6 @@ pub struct Accepted<'a> {
     pub strategy: Strategy,
     pub reason: Reason,
     pub commands: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch: Option<u64>,
 }

@@ -83,7 +83,7 @@ impl Device {
     /// Fails if the device is known to be lost.
     #[inline]
     pub fn alive(&self) -> Result<()> {
-        self.lost.get().map_or(Ok(()), |error| Err(error.clone()))
+        self.lost.get().map_or(Ok(()), |error| Err(error.again()))
     }
 
     /// Like [`Self::alive`], and asks the driver if nobody has for a while.
@@ -92,6 +92,7 @@ impl Device {
     }
 
     /// Like [`Self::check`], before work is trusted to have ended. A driver that does not answer is no failure.
+    #[inline(always)]
     pub fn check_before_success(&self, now: Timestamp) -> Result<()> {
         if self.status_due_at_end.claim(now) {
             let _ = self.check_now();
@@ -100,6 +101,7 @@ impl Device {
     }
 
     /// Like [`Self::alive`], and asks the driver.
+    #[inline(never)]
     pub fn check_now(&self) -> Result<()> {
         self.alive()?;
         match self.gpu.raw.status() {

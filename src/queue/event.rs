@@ -66,14 +66,20 @@ impl Event {
     }
 
     pub(crate) fn state(&self) -> State {
-        State::ALL[usize::from(self.0.state.load(Ordering::Acquire))]
+        match self.0.state.load(Ordering::Acquire) {
+            number if number == State::Pending as u8 => State::Pending,
+            number if number == State::Done as u8 => State::Done,
+            number => State::ALL[usize::from(number)],
+        }
     }
 
+    #[cold]
     fn error(&self) -> Error {
         lock(&self.0.error).clone().expect("it was stored before the state")
     }
 
     /// What is known without asking: whether it is done, or why it failed.
+    #[inline]
     pub(crate) fn outcome(&self) -> Result<bool> {
         match self.state() {
             State::Pending => Ok(false),
@@ -92,6 +98,7 @@ impl Event {
     }
 
     /// `detail` is the step's device time if it ended well, and else why not. Only that of the first news is kept.
+    #[inline(always)]
     pub(super) fn hear(&self, news: News, detail: Result<u64>) {
         let state = self.state();
         if state == State::Pending {

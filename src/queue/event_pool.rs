@@ -55,10 +55,17 @@ impl Maker {
     }
 
     /// A free value, else one that a finished step gives up, else a new one.
+    #[inline(always)]
     fn take<T>(&self, pool: &mut Pool<T>, grow: impl FnOnce(&mut Pool<T>) -> Result<()>) -> Result<Lease<T>> {
-        if let Some(lease) = pool.take() {
-            return Ok(lease);
-        }
+        pool.take().map_or_else(|| self.take_from_empty(pool, grow), Ok)
+    }
+
+    #[inline(never)]
+    fn take_from_empty<T>(
+        &self,
+        pool: &mut Pool<T>,
+        grow: impl FnOnce(&mut Pool<T>) -> Result<()>,
+    ) -> Result<Lease<T>> {
         self.timeline.advance()?;
         if let Some(lease) = pool.take() {
             return Ok(lease);
@@ -66,6 +73,7 @@ impl Maker {
         grow(pool).map(|()| pool.take().expect("the pool has just grown"))
     }
 
+    #[inline(always)]
     fn reset(&self, native: &ze::Event) -> Result<()> {
         native.reset().map_err(|failure| self.timeline.device.blame(failure))
     }
@@ -80,9 +88,11 @@ impl EventPool {
         Ok(Self { requests, earlier_steps: Pool::new(), gates: Pool::new(), timers: Pool::new(), maker })
     }
 
+    #[inline(always)]
     pub fn take_for_request(&mut self) -> Result<Event> {
         let signal = self.maker.take(&mut self.requests, |pool| self.maker.grow_requests(pool))?;
-        self.maker.reset(&signal.native).map(|()| Event::pending(signal))
+        self.maker.reset(&signal.native)?;
+        Ok(Event::pending(signal))
     }
 
     pub fn take_for_earlier_step(&mut self) -> Result<Event> {

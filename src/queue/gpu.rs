@@ -54,6 +54,17 @@ pub struct DeviceInfo {
     pub full_driver_version: Option<String>,
     /// As in `0000:03:00.0`, if the driver tells.
     pub pci_address: Option<String>,
+    /// The lanes of its slowest PCIe link, if the system tells.
+    pub pcie_width: Option<u32>,
+    /// What `CZE_LABEL` says of it.
+    pub label: Option<String>,
+}
+
+impl DeviceInfo {
+    /// Its name with its label: what traces, reports and cost tables say that they ran on.
+    pub fn labelled_name(&self) -> String {
+        self.label.as_ref().map_or_else(|| self.name.clone(), |label| format!("{} ({label})", self.name))
+    }
 }
 
 /// A GPU as a driver lists it.
@@ -104,6 +115,8 @@ impl Gpu {
             copy_engines: copy().map(|(_, group)| group.numQueues).sum(),
             in_order_lists: driver_version >= FIRST_IN_ORDER_DRIVER,
             full_driver_version: driver.full_version(),
+            pcie_width: None,
+            label: None,
             pci_address: raw
                 .pci_address()
                 .map(|[domain, bus, device, function]| format!("{domain:04x}:{bus:02x}:{device:02x}.{function:x}")),

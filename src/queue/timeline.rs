@@ -109,9 +109,9 @@ impl Timeline {
     }
 
     /// Fails if the timeline is known never to move again.
-    #[inline]
+    #[inline(always)]
     pub fn can_move(&self) -> Result<()> {
-        self.dead_end.get().map_or_else(|| self.device.alive(), |error| Err(error.clone()))
+        self.dead_end.get().map_or_else(|| self.device.alive(), |error| Err(error.again()))
     }
 
     /// Makes room for one more step that holds so much, so that `push` cannot fail. Gives the last step that has not
@@ -123,12 +123,12 @@ impl Timeline {
     }
 
     /// Adds a step of which the driver has taken all commands or, with `refusal`, only some.
-    #[inline]
-    pub fn push(&self, entry: Entry, held: &mut Vec<Held>, refusal: Option<Error>) {
+    #[inline(always)]
+    pub fn push(&self, entry: Entry, held: &mut Vec<Held>, refusal: Option<&Error>) {
         let mut ledger = lock(&self.ledger);
         entry.event.set_number(self.ended() + ledger.entries.len() as u64);
         if let Some(refusal) = refusal {
-            entry.event.hear(News::Refused, Err(refusal));
+            entry.event.hear(News::Refused, Err(refusal.again()));
         }
         let start = ledger.released + ledger.held.len() as u64;
         ledger.entries.push_back((entry, start..start + held.len() as u64));
@@ -139,47 +139,82 @@ impl Timeline {
 
     /// Asks the driver about the steps in turn, until one is still running. It fails only once the driver has shut down.
     pub fn advance(&self) -> Result<()> {
-        self.advance_in(&mut lock(&self.ledger))
+        let mut ledger = lock(&self.ledger);
+        self.advance_in(&mut ledger)
     }
 
+    #[inline(always)]
     pub(super) fn advance_in(&self, ledger: &mut Ledger) -> Result<()> {
         while let Some(last) = ledger.entries.len().checked_sub(1) {
             // If all have been passed over, the last one's signal would still show that all have ended.
             let index = ledger.cursor.min(last);
             // The query comes first, since it may be what finds the device lost.
             let is_signalled = self.is_signalled(&ledger.entries[index].0.event);
-            if Device::any_is_lost()
-                && let Some(cause) = ledger.held_for(index).find_map(Held::obstacle)
-                && !matches!(is_signalled, Ok(true))
-            {
-                self.dead_end.get_or_init(|| self.passed_on(cause));
-            }
-            let (news, error) = match (is_signalled, self.can_move()) {
-                (Err(error), _) if error.kind() == ErrorKind::TornDown => return Err(error),
-                (Ok(true), Ok(())) if self.conclude(ledger, index) => continue,
-                (Ok(_), Ok(())) => break,
-                (Err(error), Ok(())) | (Ok(true), Err(error)) => (News::NoAnswer, error),
-                (_, Err(error)) => (News::DeadEnd, error),
-            };
-            let Entry { event, list, .. } = &ledger.entries[index].0;
-            if news == News::DeadEnd && event.state() != State::Stranded && self.device.alive().is_ok() {
-                // It holds its engine for good, and the release of an import would wait for that engine.
-                self.device.note_blocked(list.engine);
-                std::mem::forget(ze::Postponement::begin());
-            }
-            event.hear(news, Err(error));
-            ledger.cursor = index + 1;
-            if index == last {
-                break;
+            match is_signalled {
+                Ok(true) if index == 0 && self.conclude_plainly(ledger) => continue,
+                Ok(false) if !Device::any_is_lost() && self.dead_end.get().is_none() => break,
+                _ if self.weigh_answer(ledger, index, is_signalled)? => continue,
+                _ => break,
             }
         }
         Ok(())
     }
 
+    /// Ends the first step, whose event is signalled, if it holds nothing and nothing is amiss. Most steps end here.
+    #[inline(always)]
+    fn conclude_plainly(&self, ledger: &mut Ledger) -> bool {
+        let holds_nothing = ledger.entries[0].1.is_empty();
+        if !holds_nothing || self.observer.timed || self.observer.profiling || self.dead_end.get().is_some() {
+            return false;
+        }
+        if self.device.check_before_success(Timestamp::now()).is_err() {
+            return false;
+        }
+        if let Some((entry, _)) = ledger.entries.pop_front() {
+            entry.event.hear(News::Ended, Ok(0));
+        }
+        ledger.cursor = ledger.cursor.saturating_sub(1);
+        self.ended.store(self.ended() + 1, Ordering::Release);
+        true
+    }
+
+    /// Gives a step the news that follows from the driver's answer, and tells whether to ask about the next.
+    #[inline(never)]
+    fn weigh_answer(&self, ledger: &mut Ledger, index: usize, is_signalled: Result<bool>) -> Result<bool> {
+        if Device::any_is_lost()
+            && let Some(cause) = ledger.held_for(index).find_map(Held::obstacle)
+            && !matches!(is_signalled, Ok(true))
+        {
+            self.dead_end.get_or_init(|| self.passed_on(cause));
+        }
+        let (news, error) = match (is_signalled, self.can_move()) {
+            (Err(error), _) if error.kind() == ErrorKind::TornDown => return Err(error),
+            (Ok(true), Ok(())) if self.conclude(ledger, index) => return Ok(true),
+            (Ok(_), Ok(())) => return Ok(false),
+            (Err(error), Ok(())) | (Ok(true), Err(error)) => (News::NoAnswer, error),
+            (_, Err(error)) => (News::DeadEnd, error),
+        };
+        let Entry { event, list, .. } = &ledger.entries[index].0;
+        if news == News::DeadEnd && event.state() != State::Stranded && self.device.alive().is_ok() {
+            // It holds its engine for good, and the release of an import would wait for that engine.
+            self.device.note_blocked(list.engine);
+            std::mem::forget(ze::Postponement::begin());
+        }
+        event.hear(news, Err(error));
+        ledger.cursor = index + 1;
+        Ok(index + 1 < ledger.entries.len())
+    }
+
     /// The caller holds the lock.
+    #[inline(always)]
     pub(super) fn is_signalled(&self, event: &Event) -> Result<bool> {
+        event.signal().native.query().or_else(|_| self.ask_again(event))
+    }
+
+    #[cold]
+    fn ask_again(&self, event: &Event) -> Result<bool> {
         let query = || event.signal().native.query();
-        let answer = (1..TRIES).map(|_| query()).find(ze::Result::is_ok).unwrap_or_else(query);
+        let answer = (2..TRIES).map(|_| query()).find(ze::Result::is_ok).unwrap_or_else(query);
         answer.map_err(|failure| self.device.blame(failure))
     }
 

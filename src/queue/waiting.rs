@@ -32,18 +32,20 @@ impl fmt::Display for PendingRequest {
 
 impl Event {
     /// Brings its state up to date.
+    #[inline(always)]
     pub(crate) fn refresh(&self) -> Result<State> {
         let timeline = &self.signal().timeline;
         if self.state().may_change() {
             timeline.advance()?;
-        }
-        if self.state().may_change() {
-            timeline.watch()?;
+            if self.state().may_change() {
+                timeline.watch()?;
+            }
         }
         Ok(self.state())
     }
 
     /// Whether it is done, or why it failed.
+    #[inline(always)]
     pub(crate) fn poll(&self) -> Result<bool> {
         self.refresh()?;
         self.outcome()
@@ -82,6 +84,7 @@ impl Event {
 impl Timeline {
     /// Looks for lost devices now and then. If there is one, every timeline that this one waits for, however
     /// indirectly, advances before its waiters do: their own devices would never tell.
+    #[inline(never)]
     fn watch(self: &Arc<Self>) -> Result<()> {
         let now = Timestamp::now();
         if !self.watch_due.claim(now) {

@@ -8,6 +8,7 @@ pub mod machine;
 mod modules;
 mod peers;
 mod probe;
+mod samples;
 pub mod tuning;
 mod verdict;
 

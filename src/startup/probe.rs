@@ -4,6 +4,7 @@
 //! command would block the program's kernels. No device waits for an event that the host has not seen signalled.
 
 use super::Fleet;
+use super::samples::{AREA, AREA_BYTES, ENTRY_POINTS, REGIONS, Sample, WHOLE};
 use crate::base::clock::Timestamp;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::words::{Engine, Strategy};
@@ -15,23 +16,6 @@ use crate::queue::{Event, Observer};
 use crate::ze;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-
-/// Each test area is this cube of bytes: 256 KiB, since some links fail only above 64 KiB.
-const AREA: [u64; 3] = [16, 64, 256];
-const AREA_BYTES: usize = (AREA[0] * AREA[1] * AREA[2]) as usize;
-
-const WHOLE: &[Box3] = &[Box3 { min: [0; 3], max: AREA }];
-
-/// The first four fit the kernel's arguments, and all need its table in memory. They take every unit that it has.
-const PIECES: &[Box3] = &[
-    Box3 { min: [0, 1, 16], max: [7, 63, 240] },
-    Box3 { min: [7, 2, 8], max: [9, 35, 112] },
-    Box3 { min: [9, 0, 4], max: [12, 64, 8] },
-    Box3 { min: [12, 5, 3], max: [14, 50, 202] },
-    Box3 { min: [14, 0, 0], max: [15, 1, 1] },
-    Box3 { min: [14, 1, 2], max: [15, 9, 8] },
-    Box3 { min: [15, 3, 0], max: [16, 9, 256] },
-];
 
 /// Battlemage compresses allocations of their own, but not the small ones that its driver pools.
 const DEVICE_BYTES: usize = 4 << 20;
@@ -94,13 +78,13 @@ impl<'a> Probe<'a> {
         Ok(())
     }
 
-    /// Checks both kernels with every unit: within the device, to the host and from it.
+    /// Checks every entry point: within the device, to the host and from it.
     pub fn check_kernel(&mut self, device: usize, module: &Arc<ze::Module>) -> Result<()> {
         self.allocate(device)?;
         self.modules.insert(device, module.clone());
         let (near, host) = (End::Device(device), End::Host(device));
-        for (ends, boxes) in [([near, near], PIECES), ([near, host], &PIECES[..4]), ([host, near], PIECES)] {
-            self.try_out(kernel_of(device), ends, boxes, Pattern::Noise)?;
+        for ends in [[near, near], [near, host], [host, near]] {
+            self.try_out(kernel_of(device), ends, ENTRY_POINTS, Pattern::Noise)?;
         }
         Ok(())
     }
@@ -133,17 +117,16 @@ impl<'a> Probe<'a> {
     fn check_link(&mut self, plain: Method, from: usize, to: usize) -> Result<()> {
         let (ends, regions) = ([from, to].map(End::Device), Method { strategy: Strategy::Region, ..plain });
         self.try_out(plain, ends, WHOLE, Pattern::Noise)?;
-        self.try_out(regions, ends, &PIECES[..2], Pattern::Noise)?;
+        self.try_out(regions, ends, REGIONS, Pattern::Noise)?;
         if plain.engine == Engine::Compute && self.modules.contains_key(&plain.executor) {
-            self.try_out(kernel_of(plain.executor), ends, PIECES, Pattern::Noise)?;
+            self.try_out(kernel_of(plain.executor), ends, ENTRY_POINTS, Pattern::Noise)?;
         }
         if from != plain.executor {
             self.try_out(plain, ends, WHOLE, Pattern::Compressible)?;
         }
         let queues = self.fleet.devices[plain.executor].gpu.queues(plain.engine).len();
-        (1..queues).try_for_each(|copy_queue| {
-            self.try_out(Method { copy_queue, ..regions }, ends, &PIECES[..2], Pattern::Noise)
-        })
+        (1..queues)
+            .try_for_each(|copy_queue| self.try_out(Method { copy_queue, ..regions }, ends, REGIONS, Pattern::Noise))
     }
 
     fn may_use(&self, device: usize, engine: Engine) -> bool {
@@ -200,10 +183,18 @@ impl<'a> Probe<'a> {
         // SAFETY: the twin is `AREA_BYTES` of pinned memory, and every earlier copy has been waited for.
         unsafe { twin.location.base.cast_mut().cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), AREA_BYTES) };
         let method = if by_kernel && self.modules.contains_key(&owner) { kernel_of(owner) } else { self.plain(owner) };
-        matches!(end, End::Device(_)).then(|| self.copy(method, [twin, self.area(end, index)], WHOLE, None)).transpose()
+        matches!(end, End::Device(_))
+            .then(|| self.copy(method, [twin, self.area(end, index)], WHOLE[0].boxes, None))
+            .transpose()
     }
 
-    fn try_out(&mut self, method: Method, [source, dest]: [End; 2], boxes: &[Box3], pattern: Pattern) -> Result<()> {
+    fn try_out(
+        &mut self,
+        method: Method,
+        [source, dest]: [End; 2],
+        samples: &[Sample],
+        pattern: Pattern,
+    ) -> Result<()> {
         self.round = self.round.wrapping_add(1);
         let run_shift = if pattern == Pattern::Compressible { 12 } else { 0 };
         let bytes: Vec<u8> = (0..AREA_BYTES as u32)
@@ -216,20 +207,26 @@ impl<'a> Probe<'a> {
         // Peers must also see each other's events, so the copy is given one of the other device's, which has ended.
         let foreign = uploads.iter().flatten().find(|upload| upload.signal().timeline.device.index != method.executor);
         let ends = [self.area(source, 0), self.area(dest, 1)];
-        self.copy(method, ends.clone(), boxes, foreign)?;
+        for sample in samples {
+            let [mut from, to] = ends.clone();
+            from.location.base = from.location.base.wrapping_byte_add(sample.source_shift);
+            self.copy(method, [from, to], sample.boxes, foreign)?;
+        }
         let (End::Device(owner) | End::Host(owner)) = dest;
         let twin = self.area(End::Host(owner), 1);
         if matches!(dest, End::Device(_)) {
-            self.copy(self.plain(owner), [ends[1].clone(), twin.clone()], WHOLE, None)?;
+            self.copy(self.plain(owner), [ends[1].clone(), twin.clone()], WHOLE[0].boxes, None)?;
         }
 
         // Worked out from the boxes, not from the plan, so that the plan is tried too.
-        for area in boxes {
+        for (area, shift) in
+            samples.iter().flat_map(|sample| sample.boxes.iter().map(|area| (area, sample.source_shift)))
+        {
             for row in (area.min[0]..area.max[0])
                 .flat_map(|z| (area.min[1]..area.max[1]).map(move |y| (z * AREA[1] + y) * AREA[2]))
             {
                 let run = (row + area.min[2]) as usize..(row + area.max[2]) as usize;
-                expected[run.clone()].copy_from_slice(&bytes[run]);
+                expected[run.clone()].copy_from_slice(&bytes[shift..][run]);
             }
         }
         // SAFETY: as in `fill`.
@@ -255,7 +252,7 @@ impl<'a> Probe<'a> {
         boxes: &[Box3],
         ended: Option<&Event>,
     ) -> Result<Event> {
-        let (layout, timeout) = (Layout::Strided(WHOLE[0]), self.fleet.settings.timeout);
+        let (layout, timeout) = (Layout::Strided(Box3::sized(AREA)), self.fleet.settings.timeout);
         let transfer = Transfer {
             plan: &Request { source_layout: layout, dest_layout: layout, boxes, element_size: 1 }.check()?,
             route: Route { source: source.location, dest: dest.location },

@@ -1,4 +1,4 @@
-//! Cost tables as files: where they are, and their format. `docs/tuning.md` describes it.
+//! Cost tables as files: where they are, and their format. `docs/formats.md` describes it.
 
 use super::Finding;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -12,7 +12,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// The version that this release writes. It reads all up to it.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const MAX_BYTES: u64 = 1 << 20;
 
 /// The costs that were measured on one kind of GPU, under one driver.
@@ -26,6 +26,12 @@ pub struct Table {
     pub gpu: String,
     /// The driver's build.
     pub driver: u32,
+    /// The device's [labelled name](DeviceInfo::labelled_name). Like the next, it fits any device if it is absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ran_on: Option<String>,
+    /// The lanes of the device's PCIe link.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pcie_width: Option<u32>,
     /// The costs.
     pub costs: Costs,
 }
@@ -45,13 +51,26 @@ impl Table {
     /// The table with these costs for this device.
     pub fn new(device: &DeviceInfo, costs: Costs) -> Self {
         let (gpu, driver) = key(device);
-        Self { name: device.name.clone(), gpu, driver, costs }
+        let (ran_on, pcie_width) = (Some(device.labelled_name()), device.pcie_width);
+        Self { name: device.name.clone(), gpu, driver, ran_on, pcie_width, costs }
     }
 
-    /// Whether it was measured on such a device, under such a driver.
+    /// Whether it was measured on such a device, in such a slot and under such a driver.
     pub fn is_for(&self, device: &DeviceInfo) -> bool {
+        let has_name = self.ran_on.as_ref().is_none_or(|name| *name == device.labelled_name());
+        let has_width = self.pcie_width.zip(device.pcie_width).is_none_or(|(measured, here)| measured == here);
+        self.has_model_and_driver_of(device) && has_name && has_width
+    }
+
+    fn has_model_and_driver_of(&self, device: &DeviceInfo) -> bool {
         (self.gpu.to_ascii_lowercase(), self.driver) == key(device)
     }
+}
+
+/// Of the tables that are for a device, the one that says most about it.
+pub fn best_for<'a>(tables: &'a [Table], device: &DeviceInfo) -> Option<&'a Table> {
+    let fitting = tables.iter().rev().filter(|table| table.is_for(device));
+    fitting.max_by_key(|table| (table.pcie_width == device.pcie_width, table.ran_on.is_some()))
 }
 
 /// The file that holds or would hold this device's table. In a folder each GPU and driver has its own, so that nodes of
@@ -90,8 +109,10 @@ pub fn read(path: &Path) -> Result<Vec<Table>> {
             format!("line {line}: {}", error.message().trim())
         };
         match toml::from_str::<Version>(&text).map_err(in_one_line)?.format {
-            FORMAT => {}
-            format => return Err(format!("it has format {format}, and this release reads format {FORMAT}").into()),
+            1..=FORMAT => {}
+            format => {
+                return Err(format!("it has format {format}, and this release reads formats up to {FORMAT}").into());
+            }
         }
         let tables = toml::from_str::<Contents>(&text).map_err(in_one_line)?.table;
         match tables.iter().all(|table| table.costs.is_valid()) {
@@ -130,10 +151,14 @@ pub(crate) fn load<'a>(
         let another = || {
             format!("the cost table {} is for another GPU or driver than {gpu} under build {driver}", path.display())
         };
-        let table = tables.and_then(|tables| tables.iter().find(|table| table.is_for(device)).ok_or_else(another));
-        table.map(|table| (table.costs.clone(), path.display().to_string())).inspect_err(|why| {
-            complaints.entry(path.clone()).or_insert_with(|| why.clone());
-        })
+        let is_for_its_kind = |tables: &&Vec<Table>| tables.iter().any(|table| table.has_model_and_driver_of(device));
+        let tables =
+            tables.and_then(|tables| Some(tables).filter(is_for_its_kind).ok_or_else(another)).inspect_err(|why| {
+                complaints.entry(path.clone()).or_insert_with(|| why.clone());
+            })?;
+        // Cards in other slots, or with another label, rightly share the file.
+        let untuned = || format!("{} has no table for {} in this slot", path.display(), device.labelled_name());
+        best_for(tables, device).map(|table| (table.costs.clone(), path.display().to_string())).ok_or_else(untuned)
     };
     let defaults = |device: &DeviceInfo, why| {
         (Family::of(device.vendor_id, device.device_id).default_costs(), format!("the defaults, since {why}"))

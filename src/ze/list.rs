@@ -63,8 +63,18 @@ impl List {
         unsafe { call!(zeCommandListAppendBarrier(self.raw, signal, count, waits)) }
     }
 
+    /// On an in-order list, it signals once earlier commands are done.
+    ///
+    /// # Safety
+    /// See [`List`].
+    pub unsafe fn signal(&mut self, event: ze_event_handle_t) -> Result<()> {
+        // SAFETY: the caller keeps the contract, and `&mut self` keeps other threads out of the list.
+        unsafe { call!(zeCommandListAppendSignalEvent(self.raw, event)) }
+    }
+
     /// # Safety
     /// See [`List`]. The command's offsets lie within the memory at `from` and `to`.
+    #[inline(always)]
     pub unsafe fn copy(&mut self, from: *const c_void, to: *mut c_void, command: &Command, order: Order) -> Result<()> {
         let (signal, count, waits) = order.raw();
         let (Command::Plain { source, dest, .. } | Command::Region { source, dest, .. }) = *command;
@@ -89,9 +99,9 @@ impl List {
 
     /// # Safety
     /// See [`List`]. The kernel is sound with its present arguments on this many work-groups.
-    pub unsafe fn launch(&mut self, kernel: &Kernel, groups: u32, order: Order) -> Result<()> {
+    pub unsafe fn launch(&mut self, kernel: &Kernel, [x, y, z]: [u32; 3], order: Order) -> Result<()> {
         let (signal, count, waits) = order.raw();
-        let groups = ze_group_count_t { groupCountX: groups, groupCountY: 1, groupCountZ: 1 };
+        let groups = ze_group_count_t { groupCountX: x, groupCountY: y, groupCountZ: z };
         // SAFETY: the caller keeps the contract, and `&mut self` keeps other threads out of the list.
         unsafe { call!(zeCommandListAppendLaunchKernel(self.raw, kernel.raw, &groups, signal, count, waits)) }
     }

@@ -37,11 +37,12 @@ pub unsafe fn why_not_loadable(name: &str) -> Option<String> {
 }
 
 /// The loader's functions, while they may be called.
+#[inline(always)]
 pub(super) fn api() -> Result<&'static Api, Cause> {
-    if process::is_forked_child() {
-        return Err(Cause::Forked);
+    if process::has_lost_its_driver() {
+        return Err(if process::is_forked_child() { Cause::Forked } else { Cause::TornDown });
     }
-    let api = API.get().filter(|_| !process::is_finalized()).ok_or(Cause::TornDown)?;
+    let api = API.get().ok_or(Cause::TornDown)?;
     // SAFETY: the function has no arguments and is meant to be called at any point of the process's exit.
     match api.zelCheckIsLoaderInTearDown.is_some_and(|in_teardown| unsafe { in_teardown() }) {
         true => Err(Cause::TornDown),

@@ -3,12 +3,13 @@
 /// Calls the driver through [`loader::api`], and names the call if it fails. Needs an `unsafe` block.
 macro_rules! call {
     ($name:ident($($argument:expr),* $(,)?)) => {
-        $crate::ze::loader::api()
-            .and_then(|api| match (api.$name)($($argument),*) {
+        match $crate::ze::loader::api() {
+            Ok(api) => match (api.$name)($($argument),*) {
                 level_zero_sys::ZE_RESULT_SUCCESS => Ok(()),
-                result => Err($crate::ze::Cause::Result(result)),
-            })
-            .map_err(|cause| $crate::ze::Failure { call: stringify!($name), cause })
+                result => Err($crate::ze::Failure { call: stringify!($name), cause: $crate::ze::Cause::Result(result) }),
+            },
+            Err(cause) => Err($crate::ze::Failure { call: stringify!($name), cause }),
+        }
     };
 }
 

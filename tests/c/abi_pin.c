@@ -33,6 +33,8 @@ CONSTANT(CZE_ENGINE_COMPUTE, 0);
 CONSTANT(CZE_ENGINE_COPY, 1);
 CONSTANT(CZE_COPY_COMPUTE_BUSY, 1);
 CONSTANT(CZE_COPY_UNFLUSHED, 2);
+CONSTANT(CZE_COPY_QUEUE_ON_COMPUTE, 4);
+CONSTANT(CZE_NO_DEVICE_TIME, 0);
 CONSTANT(CZE_CHOICE_AUTO, 0);
 CONSTANT(CZE_CHOICE_OFF, 1);
 CONSTANT(CZE_CHOICE_REQUIRE, 2);
@@ -163,5 +165,9 @@ FUNCTION(cze_lane_offer, cze_status, cze_lane*, const cze_copy*, cze_run*);
 FUNCTION(cze_backend_try_start, cze_status, void);
 FUNCTION(cze_backend_choice, cze_status, uint32_t*);
 FUNCTION(cze_commands_may_run, bool, void);
+FUNCTION(cze_backend_is_timed, cze_status, const cze_backend*, bool*);
+FUNCTION(cze_lane_watch_kernel, cze_status, cze_lane*, uint64_t, cze_watch**);
+FUNCTION(cze_lane_watch_run, cze_status, cze_lane*, cze_watch**);
+FUNCTION(cze_watch_end, void, cze_watch*, uint64_t);
 
 int main(void) { return 0; }

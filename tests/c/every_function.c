@@ -72,6 +72,16 @@ static void copy_through(const cze_backend* const backend, cze_lane* const* cons
 	OK(cze_free(backend, pinned));
 }
 
+/// With no trace and no statistics, there is nothing to watch.
+static void watch_nothing(const cze_backend* const backend, cze_lane* const lane) {
+	bool is_timed = true;
+	cze_watch *kernel = NULL, *run = NULL;
+	CHECK(cze_backend_is_timed(backend, &is_timed) == CZE_OK && !is_timed);
+	CHECK(cze_lane_watch_kernel(lane, 1, &kernel) == CZE_OK && kernel == NULL);
+	CHECK(cze_lane_watch_run(lane, &run) == CZE_OK && run == NULL);
+	cze_watch_end(run, CZE_NO_DEVICE_TIME);
+}
+
 int main(void) {
 	cze_backend *owner = NULL, *backend = NULL;
 	cze_native_device natives[2];
@@ -88,6 +98,7 @@ int main(void) {
 	ask_about(backend);
 	OK(cze_lane_create(backend, 0, &lanes[0]));
 	OK(cze_lane_create_in_context(backend, 1, natives[1].context, &lanes[1]));
+	watch_nothing(backend, lanes[0]);
 	OK(cze_set_log_callback(count_message, &messages, CZE_LOG_DEBUG));
 	copy_through(backend, lanes);
 	OK(cze_set_log_callback(NULL, NULL, 0));

@@ -172,3 +172,27 @@ fn a_flagged_copy_passes_a_kernel_that_came_after_the_lanes_own_work() {
         }
     });
 }
+
+#[test]
+fn a_peers_run_is_handed_back_only_if_it_is_short_and_its_memory_has_been_imported() {
+    isolated(&[("ZE_EMULATOR_PROFILE", "arc-a770-26.01")], || {
+        const LONG: u64 = 16 << 20;
+        let fixture = Fixture::default();
+        let [near, far] = [0, 1].map(|device| fixture.backend.device_buffer(device, LONG as usize).unwrap());
+        let is_handed = |bytes, flags| {
+            let boxes = [Box3::sized([1, 1, bytes])];
+            let request = packed(&boxes);
+            let copy = RawCopy { source: near.pointer(), dest: far.pointer(), request, after: &[], after_native: &[] };
+            fixture.lanes[0].offer(&copy, flags).unwrap().is_some()
+        };
+        assert!(!is_handed(4096, Flags::QUEUE_ON_COMPUTE));
+        fixture.copy_all(0, &near, &far, &[]).unwrap().wait(PATIENCE).unwrap();
+        assert!(is_handed(4096, Flags::QUEUE_ON_COMPUTE));
+        assert!(!is_handed(LONG, Flags::QUEUE_ON_COMPUTE));
+        for flags in
+            [Flags::NONE, Flags::QUEUE_ON_COMPUTE | Flags::COMPUTE_BUSY, Flags::QUEUE_ON_COMPUTE | Flags::UNFLUSHED]
+        {
+            assert!(!is_handed(4096, flags), "{flags:?}");
+        }
+    });
+}

@@ -160,3 +160,21 @@ pub fn copy_at_every_alignment() {
 fn s18_rows_are_right_at_every_alignment() {
     isolated(&[], copy_at_every_alignment);
 }
+
+#[test_with::env(TEST_KERNELS)]
+#[test]
+fn the_probe_launches_every_entry_point() {
+    isolated(&[("ZE_EMULATOR_DEVICES", "1")], || {
+        let source = concat!(
+            include_str!("../../src/kernel/general.cl"),
+            include_str!("../../src/kernel/one_box.cl"),
+            include_str!("../../src/kernel/tiles.cl")
+        );
+        let fixture = Fixture::default();
+        assert_eq!(fixture.backend.why_no_kernel(0).unwrap(), None);
+        // A lane creates each entry point at its first launch.
+        let entry_points =
+            ["__kernel void copy_", "_KERNEL copy_", "_KERNEL(copy_"].map(|start| source.matches(start).count());
+        assert_eq!(count("zeKernelCreate"), entry_points.iter().sum::<usize>() as u64);
+    });
+}

@@ -24,6 +24,7 @@ mod plan;
 mod policy;
 mod real_sizes;
 mod relay;
+mod repeats;
 mod scale;
 mod scenarios;
 mod sequence;
@@ -32,6 +33,7 @@ mod staging;
 mod startup;
 mod states;
 mod sweep;
+mod traces;
 mod tuning;
 
 use copy_check::Case;

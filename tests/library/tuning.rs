@@ -1,7 +1,6 @@
-//! Cost tables and traces, as files.
+//! Cost tables, as files.
 
 use crate::policy::random_costs;
-use celerity_ze::plan::trace::{Header, Line, Place};
 use celerity_ze::*;
 use copy_check::Place::{Device, Ordinary, Pinned};
 use copy_check::{Case, check_on_device};
@@ -43,7 +42,7 @@ fn a_table_that_cannot_be_used_gives_one_warning_and_the_defaults() {
         (FORMAT_1.as_bytes()[..900].to_vec(), "line "),
         (vec![], "missing field `format`"),
         (utf_16, "UTF-8"),
-        (changed("format = 1", "format = 2\nnew = 1"), "format 2"),
+        (changed("format = 1", "format = 3\nnew = 1"), "format 3"),
         (changed("relay_us", "relais_us"), "relais_us"),
         (changed("relay_us = ", "relay_us = -"), "below zero"),
         (changed("56a0", "e20b"), "another GPU or driver"),
@@ -90,88 +89,21 @@ fn slow_no_table_gives_a_wrong_byte_or_breaks_a_limit() {
 }
 
 #[test]
-fn each_process_traces_its_requests_and_no_data() {
-    let folder = tempfile::tempdir().unwrap();
-    let start = folder.path().join("trace");
-    for _ in 0..2 {
-        let ran =
-            try_isolated(&[("CZE_TRACE", start.to_str().unwrap()), ("PMI_RANK", "3"), ("CZE_STATS", "1")], || {
-                let fixture = Fixture::default();
-                let (source, dest) = (fixture.device(1, &[b'Q'; GRID_BYTES]), fixture.host(&[0; GRID_BYTES]));
-                fixture.lanes[1]
-                    .copy_with(&source, &dest, &in_place(GRID, &columns(2)), &[], Flags::COMPUTE_BUSY)
-                    .unwrap()
-                    .wait(PATIENCE)
-                    .unwrap();
-                std::mem::forget((source, dest, fixture));
-            });
-        ran.inspect(|output| {
-            assert_mentions(output, &["statistics of rank 3", "sizes: 1 under 16 B, 1 under 256 B", "ms submitting"])
-        });
-    }
-    let files: Vec<_> = folder.path().read_dir().unwrap().map(|file| file.unwrap().path()).collect();
-    assert!(files.len() == 2 && files[0].to_string_lossy().contains("trace.rank3."), "{files:?}");
-    let text = std::fs::read_to_string(&files[0]).unwrap();
-    let (header, rest) = text.split_once('\n').unwrap();
-    let lines: Vec<Line> = rest.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(
-        (serde_json::from_str::<Header>(header).unwrap().version, lines.len(), text.contains("QQ")),
-        (1, 4, false)
-    );
-    let Line::Request(request) = &lines[2] else { panic!("{text}") };
-    assert_eq!(
-        (request.places, &*request.boxes, request.flags, request.engine),
-        ([Place::Device(1), Place::Pinned], &columns(2)[..], 1, Engine::Copy)
-    );
-    assert!(matches!(lines[3], Line::End { at_ns, .. } if at_ns > request.at_ns) && request.submit_ns > 0);
-}
-
-#[test]
-fn a_full_disk_ends_the_trace_at_a_whole_line_and_fails_no_copy() {
-    let folder = tempfile::tempdir().unwrap();
-    let starts = [folder.path().join("trace"), folder.path().join("no such folder/trace")];
-    for (start, warning) in starts.iter().zip(["ends here", "no trace is written"]) {
-        isolated(&[("CZE_TRACE", start.to_str().unwrap()), ("CZE_STRATEGY", "region")], || {
-            // SAFETY: the argument is a local. A write past the limit would now kill the process.
-            unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: 50_000, rlim_max: 50_000 }) };
-            let fixture = Fixture::default();
-            (0..200).for_each(|value| assert_eq!(fixture.read(0, &fixture.device(0, &[value])), [value]));
-            assert_eq!(logs::all().matches(warning).count(), 1);
-        });
-    }
-    let text = std::fs::read_to_string(folder.path().read_dir().unwrap().next().unwrap().unwrap().path()).unwrap();
-    assert!(text.len() > 30_000 && text.ends_with("}}\n"));
-}
-
-#[test]
 fn the_benchmarks_table_can_be_read() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/costs/h200.toml");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/costs/h100.toml");
     assert_eq!(tuning::read(path.as_ref()).unwrap()[0].gpu, "10de:0000");
 }
 
 #[test]
-fn a_poll_does_not_wait_for_a_submitter_that_is_writing_the_trace() {
-    use std::os::fd::AsRawFd;
-    let folder = tempfile::tempdir().unwrap();
-    isolated(&[("CZE_TRACE", folder.path().join("trace").to_str().unwrap())], || {
-        let fixture = Fixture::default();
-        let open_files = std::fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
-        let is_trace =
-            |link: &std::path::PathBuf| link.read_link().is_ok_and(|file| file.extension() == Some("jsonl".as_ref()));
-        let trace =
-            open_files.filter(is_trace).map(|link| link.file_name().unwrap().to_str().unwrap().parse().unwrap()).last();
-        let (mut reader, writer) = std::io::pipe().unwrap();
-        // SAFETY: both descriptors are open. The trace's becomes a pipe, which is smaller than a batch of lines.
-        unsafe { libc::fcntl(libc::dup2(writer.as_raw_fd(), trace.unwrap()), libc::F_SETPIPE_SZ, 4096) };
-        let (lane, nothing) = (&fixture.lanes[0], fixture.host(&[0]));
-        let copy = || lane.copy(&nothing, &nothing, &packed(&[]), &[]).unwrap();
-        let polled = fixture.lanes[1].copy(&fixture.host(&[1]), &fixture.device(1, &[0]), &packed(&[]), &[]).unwrap();
-        std::thread::scope(|scope| {
-            scope.spawn(|| (0..200).for_each(|_| drop(copy())));
-            std::io::Read::read_exact(&mut reader, &mut [0]).unwrap();
-            polled.wait(PATIENCE).unwrap();
-            fixture.backend.check_errors().unwrap();
-            std::thread::spawn(move || std::io::copy(&mut reader, &mut std::io::sink()));
+fn a_table_of_format_2_serves_only_the_slot_and_the_label_that_it_was_measured_with() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/costs-2.toml");
+    for (width, label, relay_us) in [(16, "", Some(16.0)), (4, "", Some(4.0)), (8, "", None), (16, "simulated", None)] {
+        let machine = FakeMachine::default();
+        machine.add_arc("i915", 16 << 30, width);
+        isolated(&[("CZE_TUNING", path), ("CZE_SYSROOT", machine.root()), ("CZE_LABEL", label)], || {
+            let backend = Backend::new(&Config::default()).unwrap();
+            let (costs, source) = backend.costs(0).unwrap();
+            assert_eq!((source == path).then_some(costs.relay_us), relay_us, "{source}");
         });
-    });
+    }
 }

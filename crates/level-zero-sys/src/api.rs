@@ -83,6 +83,7 @@ api! {
         zeCommandListCreateImmediate(Context, Device, *const ze_command_queue_desc_t, *mut List);
         zeCommandListDestroy(List);
         zeCommandListAppendBarrier(List, Event, u32, *const Event);
+        zeCommandListAppendSignalEvent(List, Event);
         zeCommandListAppendMemoryCopy(List, *mut c_void, *const c_void, usize, Event, u32, *const Event);
         zeCommandListAppendMemoryCopyRegion(
             List, *mut c_void, *const ze_copy_region_t, u32, u32, *const c_void, *const ze_copy_region_t, u32, u32,

@@ -33,6 +33,7 @@ macro_rules! structures {
             pub struct $name { $(pub $field: $type),* }
 
             impl Default for $name {
+                #[inline]
                 fn default() -> Self {
                     // SAFETY: every field is an integer, a raw pointer or an aggregate of those; zero is valid for all.
                     unsafe { std::mem::zeroed() }

@@ -7,11 +7,13 @@ use crate::settings::{Peers, one_of};
 
 type Counter = fn(&Counts) -> u64;
 
-const COUNTERS: [(&str, Counter); 6] = [
+const COUNTERS: [(&str, Counter); 8] = [
     ("launches", |counts| counts.launches),
     ("blits", |counts| counts.blits),
     ("waits", |counts| counts.waits),
     ("instructions", |counts| counts.instructions),
+    ("messages", |counts| counts.messages),
+    ("threads", |counts| counts.threads),
     ("dropped", |counts| counts.dropped),
     ("faults", |counts| counts.faults),
 ];

@@ -8,6 +8,10 @@ pub struct Counts {
     /// Semaphores passed, those of the driver's own ring too.
     pub waits: u64,
     pub instructions: u64,
+    /// The loads and stores that hardware threads have sent, those of their arguments too.
+    pub messages: u64,
+    /// Hardware threads started.
+    pub threads: u64,
     /// Accesses of kernels past the end of a surface, which a card drops.
     pub dropped: u64,
     pub faults: u64,

@@ -102,9 +102,6 @@ impl Machine {
                     .map(|profile| (profile, false))
                     .or((key == "mixed").then_some((ARC_A770, true)))
             })?;
-        let count = setting("ZE_EMULATOR_DEVICES", 2, &format!("0 to {MAX_DEVICES}"), |count| {
-            count.parse().ok().filter(|&count| count <= MAX_DEVICES)
-        })?;
         let engines = if cfg!(feature = "cuda") {
             "software or cuda"
         } else {
@@ -115,7 +112,10 @@ impl Machine {
             "cuda" => cfg!(feature = "cuda").then_some(true),
             _ => None,
         })?;
-        let count = if on_cuda { 1 } else { count };
+        let count =
+            setting("ZE_EMULATOR_DEVICES", if on_cuda { 1 } else { 2 }, &format!("0 to {MAX_DEVICES}"), |count| {
+                count.parse().ok().filter(|&count| count <= MAX_DEVICES)
+            })?;
         let mut machine = Self {
             profile,
             drivers: if mixed { 3 } else { 1 },

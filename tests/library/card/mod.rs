@@ -1,9 +1,10 @@
 //! The library on Intel's real driver, over the simulated cards.
 
 mod agreement;
+mod kernel_counts;
 mod pieces;
 
-use crate::{copies, engines, kernel, large, late_events, memory_kinds, model, real_sizes, sweep};
+use crate::{copies, engines, kernel, large, late_events, memory_kinds, model, real_sizes, repeats, sweep};
 use celerity_ze::*;
 use copy_check::Place::{Device, Pinned};
 use copy_check::{Case, check_on_device};
@@ -136,28 +137,8 @@ fn a_board_that_claims_peers_and_refuses_the_mapping_loses_nothing_else() {
 
 #[test_with::env(TEST_SIM_CARD)]
 #[test]
-fn the_kernel_is_right_at_every_alignment_and_moves_odd_rows_in_wide_units() {
-    isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["1"])], || {
-        kernel::copy_at_every_alignment();
-        let fixture = Fixture::default();
-        let (source, dest) = (fixture.device(0, &vec![1; 1 << 21]), fixture.device(0, &vec![0; 1 << 21]));
-        let instructions = |allocation, extents| {
-            let copy = || {
-                fixture.lanes[0]
-                    .copy(&source, &dest, &in_place(allocation, &[Box3::sized(extents)]), &[])
-                    .unwrap()
-                    .wait(PATIENCE)
-                    .unwrap()
-            };
-            emulator::growth(|| card::count("instructions"), copy)
-        };
-        let one_run = instructions([1, 1, 1 << 20], [1, 1, 1 << 20]);
-        let (aligned, odd) =
-            (instructions([1, 1024, 1040], [1, 1024, 1024]), instructions([1, 1024, 1025], [1, 1024, 1023]));
-        println!("instructions for a mebibyte: the driver's 1D copy {one_run}, aligned rows {aligned}, odd rows {odd}");
-        // Byte by byte they would take sixteen times as many.
-        assert!(odd < 3 * aligned);
-    });
+fn the_kernel_is_right_at_every_alignment() {
+    isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["1"])], kernel::copy_at_every_alignment);
 }
 
 #[test_with::env(TEST_SIM_CARD)]
@@ -292,6 +273,37 @@ fn no_unnoticed_reset_passes_for_a_success_in_the_model() {
         isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["3"])], || {
             model::run_with_a_loss(seed);
             finish_at_once()
+        });
+    }
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn a_repeated_request_is_checked_afresh_once_its_memory_has_changed() {
+    isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["1"])], repeats::repeat_a_request_after_its_memory_has_changed);
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn small_uploads_stay_on_the_cpu_under_profiling_and_after_empty_requests() {
+    for profiling in [false, true] {
+        isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["1"]), ("CZE_STRATEGY", &["region"])], || {
+            let fixture = Fixture::with(|config| config.profiling = profiling);
+            let (host, device) = (fixture.host(&[1; 1024]), fixture.backend.device_buffer(0, 1024).unwrap());
+            let upload = || fixture.copy_all(0, &host, &device, &[]).unwrap().wait(PATIENCE).unwrap();
+            let blits_of_an_upload = || emulator::growth(|| card::count("blits"), upload);
+            let at_first = blits_of_an_upload();
+            let nothing = |lane: &Lane, after: &[Event]| lane.copy(&host, &device, &packed(&[]), after).unwrap();
+            card::control("hold 0");
+            let other_lane = fixture.backend.lane(0).unwrap();
+            let [from, to] = [(); 2].map(|()| fixture.backend.device_buffer(0, 64).unwrap());
+            let late = other_lane.copy(&from, &to, &packed(&[Box3::sized([1, 1, 64])]), &[]).unwrap();
+            let waiting = nothing(&fixture.lanes[0], &[late]);
+            assert!(!waiting.is_complete().unwrap());
+            card::control("release");
+            nothing(&fixture.lanes[0], &[]).wait(PATIENCE).unwrap();
+            assert_eq!([blits_of_an_upload(), blits_of_an_upload()], [at_first; 2]);
+            assert_eq!(fixture.read(0, &device), [1; 1024]);
         });
     }
 }

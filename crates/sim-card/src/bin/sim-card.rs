@@ -41,6 +41,8 @@ fn start() -> Fallible<Infallible> {
             fs::create_dir_all(&kernel_cache)?;
             command
                 .env("SIM_CARD_MODEL", card)
+                // Traces and reports then say so, and a cost table from here fits no real card.
+                .env("CZE_LABEL", "SIMULATED; its times mean nothing")
                 .env("SIM_CARD_PACKAGES", &packages)
                 .env("SIM_CARD_TREE", packages.join("tree"))
                 .env("SIM_CARD_LAUNCHER", &launcher)

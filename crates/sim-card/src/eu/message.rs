@@ -121,10 +121,13 @@ pub fn send(thread: &mut Sender, message: &Message, lanes: usize, mask: u32, aro
         // It announces a barrier; the `sync.bar` that follows does the waiting.
         Port::Gateway if bits(descriptor, 0, 3) == 4 => return Ok(()),
         Port::Gateway => return unknown("this gateway message"),
-        Port::Legacy => return read_arguments(thread, message, around),
+        Port::Legacy => {
+            around.counts.messages += 1;
+            return read_arguments(thread, message, around);
+        }
         // Memory is coherent here, and a load without a destination is a prefetch.
         _ if operation == FENCE || (operation < STORE && message.destination == Location::Null) => return Ok(()),
-        _ => {}
+        _ => around.counts.messages += 1,
     }
     let address_kind = match bits(descriptor, 7, 2) {
         2 => Type::Unsigned(4),

@@ -90,6 +90,7 @@ impl ExecutionUnits {
         let Reach { bases, space, cache, counts } = reach;
         let Self { model, disassembler, decoded, threads, local_memory } = self;
         let count = launch.threads as usize;
+        counts.threads += count as u64;
         threads.resize_with(threads.len().max(count), Thread::new);
         let mut running: Vec<_> = threads[..count].iter_mut().collect();
         for (index, thread) in running.iter_mut().enumerate() {

@@ -1,4 +1,4 @@
-//! The CUDA engine: measuring equipment that passes the library's Level Zero calls on to an NVIDIA GPU.
+//! The CUDA engine: measuring equipment that passes Level Zero calls on to an NVIDIA GPU. All its devices are that GPU.
 //!
 //! It replaces the entry points that move or order data, and keeps the rest. To stay thin it checks nothing: handles are
 //! raw pointers, and every `unsafe` block rests on the caller keeping the specification's rules, which the software
@@ -7,11 +7,14 @@
 
 mod compiler;
 pub mod driver;
+mod kernel;
+pub mod translate;
 
 use crate::entry::{Outcome, Refusal, conclude, misuse};
-use crate::pointers::{In, Out, name};
+use crate::pointers::{In, Out, extension, name, slice};
 use crate::{lock, variable};
 use driver::Handle;
+use kernel::{Kernel, Module};
 use level_zero_sys::*;
 use std::collections::BTreeMap;
 use std::ffi::CStr;
@@ -19,12 +22,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-/// CUDA cannot run SPIR-V, so the two modules that it takes are compiled from the same sources instead.
-const MODULES: [(&[u8], &str); 2] = [
-    (include_bytes!("../../../../src/kernel/copy.spv"), include_str!("../../../../src/kernel/copy.cl")),
-    (include_bytes!("../../../cze/src/measure/load.spv"), include_str!("../../../cze/src/measure/load.cl")),
-];
-const GROUP_SIZE: u32 = 256;
+const WARP: u32 = 32;
 
 /// The size of each allocation, and its device unless it is pinned memory.
 static ALLOCATIONS: Mutex<BTreeMap<usize, (usize, Option<ze_device_handle_t>)>> = Mutex::new(BTreeMap::new());
@@ -33,11 +31,6 @@ struct Event {
     cuda: Handle,
     recorded: AtomicBool,
     signalled_by_host: AtomicBool,
-}
-
-struct Kernel {
-    function: Handle,
-    arguments: [Vec<u8>; 4],
 }
 
 impl From<String> for Refusal {
@@ -66,6 +59,14 @@ fn allocate(size: usize, device: Option<ze_device_handle_t>, pointer: Out<usize>
     let address = driver::get()?.allocate(size, device.is_some())?;
     lock(&ALLOCATIONS).insert(address, (size, device));
     pointer.set(address)
+}
+
+/// # Safety
+/// No command uses the allocation.
+unsafe fn free(address: usize) -> Outcome {
+    let (_, device) = lock(&ALLOCATIONS).remove(&address).ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { driver::get()?.free(address, device.is_some()) }?)
 }
 
 fn find(address: usize) -> Option<(usize, usize, Option<ze_device_handle_t>)> {
@@ -117,9 +118,20 @@ entry_points! {
     zeMemAllocHost(_: Handle, _: Handle, size: usize, _: usize, pointer: Out<usize>) {
         allocate(size, None, pointer)
     }
+    zeMemAllocShared(_: Handle, _: Handle, _: Handle, size: usize, _: usize, _: Handle, pointer: Out<usize>) {
+        allocate(size, None, pointer)
+    }
     zeMemFree(_: Handle, address: usize) {
-        let (_, device) = lock(&ALLOCATIONS).remove(&address).ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
-        Ok(driver::get()?.free(address, device.is_some())?)
+        free(address)
+    }
+    zeMemFreeExt(_: Handle, _: Handle, address: usize) {
+        free(address)
+    }
+    zeContextMakeMemoryResident(_: Handle, _: Handle, _: usize, _: usize) {
+        Ok(())
+    }
+    zeContextEvictMemory(_: Handle, _: Handle, _: usize, _: usize) {
+        Ok(())
     }
     zeMemGetAllocProperties(_: Handle, address: usize, properties: Out<ze_memory_allocation_properties_t>, owner: Out<ze_device_handle_t>) {
         let found = find(address).map(|(_, _, device)| device);
@@ -158,6 +170,25 @@ entry_points! {
     zeCommandListDestroy(stream: Handle) {
         Ok(driver::get()?.destroy_stream(stream)?)
     }
+    zeCommandListHostSynchronize(stream: Handle, _: u64) {
+        Ok(driver::get()?.finish(stream)?)
+    }
+    zeCommandListAppendWaitOnEvents(stream: Handle, count: u32, waits: In<&Event>) {
+        append(stream, None, waits.slice(count as usize)?, |_| Ok(()))
+    }
+    zeCommandListAppendSignalEvent(stream: Handle, signal: Option<&Event>) {
+        append(stream, signal, &[], |_| Ok(()))
+    }
+    zeCommandListAppendMemoryFill(
+        stream: Handle, dest: usize, pattern: In<u8>, pattern_size: usize, size: usize,
+        signal: Option<&Event>, count: u32, waits: In<&Event>
+    ) {
+        let pattern = pattern.slice(pattern_size)?;
+        append(stream, signal, waits.slice(count as usize)?, |cuda| cuda.fill(stream, dest, pattern, size))
+    }
+    zeCommandQueueCreate(_: Handle, _: Handle, _: Handle, _: Handle) {
+        Err(String::from("the CUDA engine has only immediate lists; set UR_L0_USE_IMMEDIATE_COMMANDLISTS=1").into())
+    }
     zeCommandListAppendBarrier(stream: Handle, signal: Option<&Event>, count: u32, waits: In<&Event>) {
         append(stream, signal, waits.slice(count as usize)?, |_| Ok(()))
     }
@@ -177,39 +208,65 @@ entry_points! {
         let sides = [(source, [source_row, source_slice]), (dest, [dest_row, dest_slice])];
         append(stream, signal, waits.slice(count as usize)?, |cuda| cuda.copy_region(stream, sides, from))
     }
-    zeModuleCreate(_: Handle, _: Handle, desc: &ze_module_desc_t, module: Out<Handle>, log: Out<Handle>) {
+    zeModuleCreate(_: Handle, _: Handle, desc: &ze_module_desc_t, module: Out<*mut Module>, log: Out<Handle>) {
         log.set_optional(0)?;
-        let given = crate::pointers::slice(desc.pInputModule, desc.inputSize)?;
-        let (_, source) = MODULES.iter().find(|(spirv, _)| *spirv == given).ok_or(ZE_RESULT_ERROR_MODULE_BUILD_FAILURE)?;
-        let (cuda, source) = (driver::get()?, [include_str!("opencl_on_cuda.h"), source].concat());
-        module.set(cuda.load_module(&compiler::to_ptx(&source, &cuda.architecture()?)?)?)
+        // DPC++ gives the program first, and then its own device libraries.
+        let spirv = match extension::<ze_module_program_exp_desc_t>(desc.pNext, ZE_STRUCTURE_TYPE_MODULE_PROGRAM_EXP_DESC) {
+            Some(all) => slice(*all.pInputModules, *all.inputSizes)?,
+            None => slice(desc.pInputModule, desc.inputSize)?,
+        };
+        module.set(Box::into_raw(Box::new(Module::new(spirv)?)))
     }
     zeModuleGetNativeBinary(_: Handle, _: Handle, _: Handle) {
         Err(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE.into())
     }
-    zeModuleDestroy(module: Handle) {
-        Ok(driver::get()?.destroy_module(module)?)
+    zeModuleGetProperties(_: Handle, properties: Out<ze_module_properties_t>) {
+        properties.update(|properties| properties.flags = 0)
     }
-    zeKernelCreate(module: Handle, desc: &ze_kernel_desc_t, kernel: Out<*mut Kernel>) {
-        let function = driver::get()?.function(module, CStr::from_ptr(desc.pKernelName))?;
-        kernel.set(Box::into_raw(Box::new(Kernel { function, arguments: Default::default() })))
+    zeModuleBuildLogDestroy(_: Handle) {
+        Ok(())
+    }
+    zeModuleDestroy(_: Box<Module>) {
+        Ok(())
+    }
+    zeKernelCreate(module: &Module, desc: &ze_kernel_desc_t, kernel: Out<*mut Kernel>) {
+        kernel.set(Box::into_raw(Box::new(Kernel::new(module, CStr::from_ptr(desc.pKernelName))?)))
     }
     zeKernelDestroy(_: Box<Kernel>) {
         Ok(())
     }
-    zeKernelSuggestGroupSize(_: Handle, _: u32, _: u32, _: u32, x: Out<u32>, y: Out<u32>, z: Out<u32>) {
-        x.set(GROUP_SIZE).and(y.set(1)).and(z.set(1))
+    zeKernelGetName(kernel: &Kernel, size: Out<usize>, name: Out<u8>) {
+        let bytes = kernel.name.as_bytes_with_nul();
+        if name.is_null() { size.set(bytes.len()) } else { name.set_all(bytes) }
     }
-    zeKernelSetGroupSize(_: Handle, x: u32, y: u32, z: u32) {
-        if [x, y, z] == [GROUP_SIZE, 1, 1] { Ok(()) } else { Err(ZE_RESULT_ERROR_INVALID_GROUP_SIZE_DIMENSION.into()) }
+    zeKernelGetProperties(_: Handle, properties: Out<ze_kernel_properties_t>) {
+        properties.update(|properties| {
+            let &mut ze_kernel_properties_t { stype, pNext, .. } = properties;
+            *properties = ze_kernel_properties_t { stype, pNext, maxSubgroupSize: WARP, maxNumSubgroups: WARP, ..Default::default() };
+        })
+    }
+    zeKernelSuggestGroupSize(_: Handle, range_x: u32, range_y: u32, range_z: u32, x: Out<u32>, y: Out<u32>, z: Out<u32>) {
+        let size = kernel::suggest_group_size([range_x, range_y, range_z]);
+        x.set(size[0]).and(y.set(size[1])).and(z.set(size[2]))
+    }
+    zeKernelSetGroupSize(kernel: &mut Kernel, x: u32, y: u32, z: u32) {
+        kernel.group_size = [x, y, z];
+        Ok(())
+    }
+    zeKernelSetIndirectAccess(_: Handle, _: u32) {
+        Ok(())
+    }
+    zeKernelSetGlobalOffsetExp(_: Handle, x: u32, y: u32, z: u32) {
+        if [x, y, z] == [0; 3] { Ok(()) } else { Err(String::from("the CUDA engine takes no global offset").into()) }
     }
     zeKernelSetArgumentValue(kernel: &mut Kernel, index: u32, size: usize, value: In<u8>) {
-        value.slice(size).map(|bytes| bytes.clone_into(&mut kernel.arguments[index as usize]))
+        kernel.set_argument(index as usize, size, value.slice(size).ok());
+        Ok(())
     }
     zeCommandListAppendLaunchKernel(
-        stream: Handle, kernel: &Kernel, groups: &ze_group_count_t, signal: Option<&Event>, count: u32, waits: In<&Event>
+        stream: Handle, kernel: &mut Kernel, groups: &ze_group_count_t, signal: Option<&Event>, count: u32, waits: In<&Event>
     ) {
-        let (grid, arguments) = (&driver::Grid { groups: [groups.groupCountX, 1, 1], group_size: [GROUP_SIZE, 1, 1], local_bytes: 0 }, kernel.arguments.each_ref().map(|bytes| bytes.as_ptr().cast()));
-        append(stream, signal, waits.slice(count as usize)?, |cuda| cuda.launch(stream, kernel.function, grid, &arguments))
+        let groups = [groups.groupCountX, groups.groupCountY, groups.groupCountZ];
+        append(stream, signal, waits.slice(count as usize)?, |_| kernel.launch(stream, groups))
     }
 }

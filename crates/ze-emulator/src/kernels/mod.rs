@@ -1,6 +1,6 @@
 //! SPIR-V kernels, which run on Intel's OpenCL CPU runtime.
 
-mod cache;
+pub mod cache;
 mod opencl;
 mod spirv;
 

@@ -1,0 +1,60 @@
+//! Follows work on the caller's own queue, for traces and statistics: its kernels, and the runs that were handed to it.
+
+use super::{Backend, Lane};
+use crate::base::clock::Timestamp;
+use crate::base::lock;
+use crate::plan::trace::Line;
+use crate::queue::Observer;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// A kernel or a run whose end the caller will report.
+#[derive(Debug)]
+pub(crate) struct Watch {
+    /// No other watch of the process has it.
+    pub(super) id: u64,
+    observer: Observer,
+    /// When it was offered, if it is a run.
+    offered: Option<Timestamp>,
+}
+
+impl Watch {
+    pub(super) fn new(observer: &Observer, offered: Option<Timestamp>) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self { id: NEXT_ID.fetch_add(1, Relaxed), observer: observer.clone(), offered }
+    }
+
+    pub fn end(self, device_ns: Option<u64>) {
+        let now = Timestamp::precise();
+        if let Some(offered) = self.offered {
+            self.observer.tally.add_end(now.nanoseconds_since(offered), device_ns.unwrap_or(0));
+        }
+        if let Some(journal) = self.observer.journal {
+            journal.add(&Line::Seen { watch: self.id, at_ns: now.nanoseconds_since(journal.began), device_ns });
+        }
+    }
+}
+
+impl Backend {
+    /// Whether there is a trace or statistics for a watch to go into.
+    pub(crate) fn is_timed(&self) -> bool {
+        self.0.fleet.options.observer.timed
+    }
+}
+
+impl Lane {
+    /// For a kernel of so many work-items that the caller has just submitted. `None` if there is no trace.
+    pub(crate) fn watch_kernel(&self, items: u64) -> Option<Watch> {
+        let observer = &self.backend.0.fleet.options.observer;
+        let (journal, watch) = (observer.journal?, Watch::new(observer, None));
+        let lane = lock(&self.submitter).as_ref()?.runner.own().timeline.id;
+        let at_ns = Timestamp::precise().nanoseconds_since(journal.began);
+        journal.add(&Line::Kernel { lane, watch: watch.id, device: self.device.index, at_ns, items });
+        journal.flush_if_due();
+        Some(watch)
+    }
+
+    /// For the run that the lane handed over last, once.
+    pub(crate) fn watch_run(&self) -> Option<Watch> {
+        lock(&self.submitter).as_mut()?.last_handed.take()
+    }
+}
