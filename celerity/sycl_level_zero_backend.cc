@@ -1,6 +1,7 @@
 // Celerity's Level Zero backend. It converts types, and leaves the work to celerity-ze and its SYCL bridge.
 
 #include "sycl_level_zero_backend.h"
+#include "sycl_level_zero_events.h"
 
 #include "closure_hydrator.h"
 #include "log.h"
@@ -10,7 +11,6 @@
 
 #include <celerity_ze_sycl.hpp>
 
-#include <atomic>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -19,14 +19,6 @@
 
 namespace celerity::detail::level_zero_backend_detail {
 namespace {
-
-/// Celerity treats a backend's errors as fatal.
-template <typename Error = std::exception, typename Action>
-auto or_panic(const Action& action) {
-	try {
-		return action();
-	} catch(const Error& error) { utils::panic("Level Zero backend: {}", error.what()); }
-}
 
 cze_box convert(const box<3>& box) {
 	const auto &min = box.get_min(), &max = box.get_max();
@@ -80,57 +72,19 @@ class log_route {
 	}
 };
 
-class copy_event final : public async_event_impl {
-  public:
-	copy_event(cze::event event, const bool profiling) : m_event(std::move(event)), m_profiling(profiling) {}
+/// In its batched mode, DPC++ has a command queue and no immediate list.
+bool is_batched(const sycl::queue& queue) {
+	return std::holds_alternative<ze_command_queue_handle_t>(sycl::get_native<cze::detail::level_zero>(queue));
+}
 
-	bool is_complete() override {
-		return or_panic([this] { return m_event.is_complete(); });
-	}
-
-	std::optional<std::chrono::nanoseconds> get_native_execution_time() override {
-		if(!m_profiling) { return std::nullopt; }
-		return or_panic([this] { return m_event.device_time(); });
-	}
-
-  private:
-	cze::event m_event;
-	bool m_profiling;
-};
-
-/// How many kernels a lane's SYCL queue has been given that the executor has not seen finish.
-using kernel_count = std::shared_ptr<std::atomic<size_t>>;
-
-class kernel_event final : public async_event_impl {
-  public:
-	kernel_event(sycl::event event, const bool profiling, kernel_count count)
-	    : m_event(std::move(event), profiling), m_count(std::move(count)) {
-		++*m_count;
-	}
-
-	bool is_complete() override {
-		if(m_count != nullptr && m_event.is_complete()) { --*std::exchange(m_count, nullptr); }
-		return m_count == nullptr;
-	}
-
-	std::optional<std::chrono::nanoseconds> get_native_execution_time() override {
-		return m_event.get_native_execution_time();
-	}
-
-  private:
-	sycl_backend_detail::sycl_event m_event;
-	kernel_count m_count;
-};
-
-/// What the submission threads use. Their jobs share it, since the base class joins them only after we are gone.
-///
-/// Only a device's own submission thread may copy or launch on its lanes.
+/// What the submission threads use. Only a device's own submission thread may copy or launch on its lanes.
 class copier {
   public:
 	/// Celerity's queues are all in their platform's default context, as these are.
 	copier(const std::vector<sycl::device>& devices, const bool profiling)
 	    : m_context_holders(devices.begin(), devices.end()), m_backend(cze::adopt(m_context_holders, profiling)),
-	      m_devices(devices.size()), m_profiling(profiling) {}
+	      m_devices(devices.size()), m_profiling(profiling),
+	      m_is_timed(cze::detail::ask<bool>(cze_backend_is_timed, m_backend.get())) {}
 
 	[[nodiscard]] const cze::backend& backend() const { return m_backend; }
 
@@ -144,36 +98,53 @@ class copier {
 	}
 
 	async_event copy(const device_id device, const size_t index, const sycl::queue& queue, cze_copy request) {
-		auto& own = lane(device, index);
-		if(!own.bridge.has_value()) { own.bridge.emplace(m_backend, queue); }
+		auto& own = lane(device, index, queue);
+		auto& bridge = open_bridge(own, queue);
 		// The copy must follow its own lane's kernels anyway.
 		for(const auto& other : m_devices[device].lanes) {
-			if(&other != &own && *other.kernels > 0) { request.flags |= CZE_COPY_COMPUTE_BUSY; }
-		}
-		if(own.ahead.has_value() && !cze::detail::is_complete(*own.ahead)) {
-			if(const auto handed = own.bridge->hand_over(request)) {
-				own.ahead = handed;
-				return make_async_event<sycl_backend_detail::sycl_event>(*handed, m_profiling);
+			if(&other != &own && !other.progress->has_ended(other.last_kernel)) {
+				request.flags |= CZE_COPY_COMPUTE_BUSY;
 			}
-			own.bridge->wait_for(*own.ahead);
 		}
-		own.ahead.reset();
-		return make_async_event<copy_event>(own.bridge->enqueue(request), m_profiling);
+		if(own.progress->has_ended(own.ahead_number)) { own.ahead.reset(); }
+		// A single run goes as on stock Celerity, except to an idle batched queue, which takes far longer to submit
+		// than we do.
+		if(own.ahead.has_value() || !own.is_batched) {
+			if(auto handed = bridge.hand_over(request)) {
+				auto* const watch =
+				    m_is_timed ? cze::detail::ask<cze_watch*>(cze_lane_watch_run, bridge.get()) : nullptr;
+				return follow(own, std::move(*handed), watch);
+			}
+		}
+		if(own.ahead.has_value()) { bridge.wait_for(*std::exchange(own.ahead, std::nullopt)); }
+		return make_async_event<lane_event<copy_event>>(
+		    bridge.enqueue(request), m_profiling, lane_place{own.progress, ++own.submitted, false, nullptr});
 	}
 
 	template <typename CommandGroup>
-	async_event launch(const device_id device, const size_t index, sycl::queue& queue, const CommandGroup& group) {
-		auto& own = lane(device, index);
-		own.ahead = own.bridge.has_value() ? own.bridge->submit(group) : queue.submit(group);
-		return make_async_event<kernel_event>(*own.ahead, m_profiling, own.kernels);
+	async_event launch(
+	    const device_id device, const size_t index, sycl::queue& queue, const size_t items, const CommandGroup& group) {
+		auto& own = lane(device, index, queue);
+		auto kernel = own.bridge.has_value() ? own.bridge->submit(group) : queue.submit(group);
+		own.last_kernel = own.submitted + 1;
+		auto* const watch =
+		    m_is_timed ? cze::detail::ask<cze_watch*>(cze_lane_watch_kernel, open_bridge(own, queue).get(), items)
+		               : nullptr;
+		return follow(own, std::move(kernel), watch);
 	}
 
   private:
 	struct lane_state {
+		bool is_batched = false;
+		/// Opened at the lane's first copy.
 		std::optional<cze::sycl_lane> bridge;
-		kernel_count kernels = std::make_shared<std::atomic<size_t>>(0);
-		/// The queue's last command, unless our copies follow it already.
+		std::shared_ptr<lane_progress> progress = std::make_shared<lane_progress>();
+		/// The numbers of the last kernel or copy, and of the last kernel.
+		uint64_t submitted = 0;
+		uint64_t last_kernel = 0;
+		/// The queue's last command, unless it has ended or our copies follow it already.
 		std::optional<sycl::event> ahead;
+		uint64_t ahead_number = 0;
 	};
 
 	struct device_state {
@@ -186,12 +157,31 @@ class copier {
 	cze::backend m_backend;
 	std::deque<device_state> m_devices;
 	bool m_profiling;
+	bool m_is_timed;
 
-	lane_state& lane(const device_id device, const size_t index) {
+	lane_state& lane(const device_id device, const size_t index, const sycl::queue& queue) {
 		auto& lanes = m_devices[device].lanes;
 		if(index >= lanes.size()) { lanes.resize(index + 1); }
+		if(lanes[index].submitted == 0) { lanes[index].is_batched = is_batched(queue); }
 		return lanes[index];
 	}
+
+	cze::sycl_lane& open_bridge(lane_state& own, const sycl::queue& queue) {
+		return own.bridge.has_value() ? *own.bridge : own.bridge.emplace(m_backend, queue);
+	}
+
+	/// Takes note of a command that the lane's queue has just been given.
+	async_event follow(lane_state& own, sycl::event command, cze_watch* const watch) const {
+		own.ahead = command;
+		own.ahead_number = ++own.submitted;
+		return make_async_event<lane_event<sycl_backend_detail::sycl_event>>(
+		    std::move(command), m_profiling, lane_place{own.progress, own.submitted, own.is_batched, watch});
+	}
+};
+
+/// As the backend's first base class, it outlives the submission threads, which the second one joins.
+struct copier_owner {
+	std::unique_ptr<copier> m_copier;
 };
 
 uint32_t choice() {
@@ -215,14 +205,15 @@ namespace {
 using level_zero_backend_detail::choice;
 using level_zero_backend_detail::convert;
 using level_zero_backend_detail::copier;
+using level_zero_backend_detail::copier_owner;
 using level_zero_backend_detail::or_panic;
 using level_zero_backend_detail::report_failed_start;
 
-class sycl_level_zero_backend final : public sycl_backend {
+class sycl_level_zero_backend final : private copier_owner, public sycl_backend {
   public:
 	sycl_level_zero_backend(
-	    const std::vector<sycl::device>& devices, const configuration& config, std::shared_ptr<copier> copier)
-	    : sycl_backend(devices, config), m_copier(std::move(copier)) {
+	    const std::vector<sycl::device>& devices, const configuration& config, std::unique_ptr<copier> ours)
+	    : copier_owner{std::move(ours)}, sycl_backend(devices, config) {
 		auto& system = get_system_info();
 		for(uint32_t a = 0; a < devices.size(); ++a) {
 			for(uint32_t b = 0; b < devices.size(); ++b) {
@@ -235,7 +226,7 @@ class sycl_level_zero_backend final : public sycl_backend {
 	async_event enqueue_device_copy(const device_id device, const size_t lane, const void* const source,
 	    void* const dest, const region_layout& source_layout, const region_layout& dest_layout,
 	    const region<3>& copy_region, const size_t elem_size) override {
-		return enqueue_device_work(device, lane, [=, copier = m_copier](sycl::queue& queue) {
+		return enqueue_device_work(device, lane, [=, copier = m_copier.get()](sycl::queue& queue) {
 			CELERITY_DETAIL_TRACY_ZONE_SCOPED_V("level_zero::copy", generic_green, "cze_lane_copy");
 			return or_panic([&] {
 				const auto& boxes = copier->boxes(device, copy_region);
@@ -249,15 +240,17 @@ class sycl_level_zero_backend final : public sycl_backend {
 	async_event enqueue_device_kernel(const device_id device, const size_t lane, const device_kernel_launcher& launcher,
 	    std::vector<closure_hydrator::accessor_info> accessors, const box<3>& execution_range,
 	    const std::vector<void*>& reductions) override {
-		const auto group = [=, accessors = std::move(accessors)](sycl::handler& handler) {
-			closure_hydrator::get_instance().arm(target::device, accessors);
-			closure_hydrator::get_instance().hydrate<target::device>(handler, launcher)(
-			    handler, execution_range, reductions);
-		};
-		return enqueue_device_work(device, lane, [=, copier = m_copier](sycl::queue& queue) {
-			CELERITY_DETAIL_TRACY_ZONE_SCOPED("level_zero::launch", sycl_submit);
-			return or_panic<cze::error>([&] { return copier->launch(device, lane, queue, group); });
-		});
+		return enqueue_device_work(
+		    device, lane, [=, accessors = std::move(accessors), copier = m_copier.get()](sycl::queue& queue) mutable {
+			    CELERITY_DETAIL_TRACY_ZONE_SCOPED("level_zero::launch", sycl_submit);
+			    const auto group = [&](sycl::handler& handler) {
+				    auto& hydrator = closure_hydrator::get_instance();
+				    hydrator.arm(target::device, std::move(accessors));
+				    hydrator.hydrate<target::device>(handler, launcher)(handler, execution_range, reductions);
+			    };
+			    return or_panic<cze::error>(
+			        [&] { return copier->launch(device, lane, queue, execution_range.get_area(), group); });
+		    });
 	}
 
 	void check_async_errors() override {
@@ -265,9 +258,6 @@ class sycl_level_zero_backend final : public sycl_backend {
 		or_panic([this] { m_copier->backend().check_errors(); });
 		sycl_backend::check_async_errors();
 	}
-
-  private:
-	std::shared_ptr<copier> m_copier;
 };
 
 } // namespace
@@ -297,10 +287,10 @@ bool level_zero_backend_accepts(const sycl::device& device) {
 
 std::unique_ptr<backend> make_sycl_level_zero_backend(
     const std::vector<sycl::device>& devices, const sycl_backend::configuration& config) {
-	std::shared_ptr<copier> ours;
+	std::unique_ptr<copier> ours;
 	try {
 		CELERITY_DETAIL_TRACY_ZONE_SCOPED("level_zero::init", sycl_init);
-		if(choice() != CZE_CHOICE_OFF) { ours = std::make_shared<copier>(devices, config.profiling); }
+		if(choice() != CZE_CHOICE_OFF) { ours = std::make_unique<copier>(devices, config.profiling); }
 	} catch(const cze::error& error) { report_failed_start(error); }
 	CELERITY_DEBUG("Copies go through {}.", ours ? "celerity-ze" : "the generic backend");
 	if(!ours) { return std::make_unique<sycl_generic_backend>(devices, config); }

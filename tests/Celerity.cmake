@@ -37,8 +37,16 @@ if(CELERITY_PREFIX AND DPCPP)
   endforeach()
   add_celerity_test(stencil/calls PROJECT celerity_stencil ENVIRONMENT ZE_EMULATOR_DEVICES=4
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/scripts/celerity_calls.sh" "${stencil}")
+
+  add_project(celerity_programs examples_cpp/celerity_programs "${DPCPP}")
+  set_tests_properties(build/celerity_programs PROPERTIES LABELS celerity ENVIRONMENT "CMAKE_PREFIX_PATH=${search_path}")
+  set(programs "${projects}/celerity_programs/celerity_programs")
+  set(commands "jacobi2d 64 8 2d 2 4" "jacobi3d 16 8 2d" "nbody 64 4" "growing 64 12" "transpose 64 4" "stencil3d 16 4 2d")
+  list(TRANSFORM commands PREPEND "'${programs}' ")
+  add_celerity_test(programs PROJECT celerity_programs ENVIRONMENT ZE_EMULATOR_DEVICES=4
+    COMMAND "${staged}/cze" compare --runs 1 --devices 2,4 ${commands})
 else()
-  file(APPEND "${left_out_file}" "Not asked for: celerity_stencil needs -DCELERITY_PREFIX (see docs/celerity.md).\n")
+  file(APPEND "${left_out_file}" "Not asked for: the Celerity examples need -DCELERITY_PREFIX (see docs/celerity.md).\n")
 endif()
 if(NOT CELERITY_ALL_TESTS)
   file(APPEND "${left_out_file}" "Not asked for: Celerity's own tests need -DCELERITY_ALL_TESTS (see docs/celerity.md).\n")

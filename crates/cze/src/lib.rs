@@ -1,11 +1,16 @@
 //! The commands of `cze`. It is a library so that `examples/plain_cuda.rs` can add methods to the benchmark.
 
 pub mod bench;
+mod chart;
+mod compare;
 mod doctor;
+mod links;
 pub mod measure;
 mod output;
 mod report;
 mod selftest;
+mod timeline;
+mod trace_file;
 mod tune;
 
 use clap::{Parser, Subcommand};
@@ -27,6 +32,9 @@ enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
+        /// The doctor's own child does the examination, so that a driver that aborts takes only that with it
+        #[arg(long, hide = true)]
+        in_this_process: bool,
     },
     /// Check copies in every direction and strategy, in under a minute
     Selftest {
@@ -36,6 +44,12 @@ enum Command {
     },
     /// Time this library against other ways to copy
     Bench(bench::Options),
+    /// Time whole Celerity programs on this backend and on stock Celerity's, in turns
+    Compare(compare::Options),
+    /// Measure the latency and bandwidth between the host and each GPU, and between every two GPUs
+    Links(links::Options),
+    /// Turn the traces of a run into a timeline for Perfetto, and say where its time went
+    Timeline(timeline::Options),
     /// Measure what copies cost on this node, for the library to choose by
     Tune(tune::Options),
     /// Run the doctor, the selftest and a short benchmark, and write one file to attach to a report
@@ -51,9 +65,13 @@ pub fn main(guests: Vec<Box<dyn Method>>) -> ExitCode {
     let settings = celerity_ze::Settings::parse(std::env::vars_os()).unwrap_or_default().0;
     env_logger::Builder::new().filter_level(settings.log).init();
     let passed = match Arguments::try_parse().map(|arguments| arguments.command) {
-        Ok(Command::Doctor { json }) => doctor::run(json),
+        Ok(Command::Doctor { json, in_this_process: false }) => doctor::run_in_a_child(json),
+        Ok(Command::Doctor { json, in_this_process: true }) => doctor::run(json),
         Ok(Command::Selftest { seed }) => selftest::run(seed),
         Ok(Command::Bench(options)) => bench::run(&options, guests).map(|()| true),
+        Ok(Command::Compare(options)) => compare::run(&options),
+        Ok(Command::Links(options)) => links::run(&options).map(|()| true),
+        Ok(Command::Timeline(options)) => timeline::run(&options).map(|()| true),
         Ok(Command::Tune(options)) => tune::run(&options).map(|()| true),
         Ok(Command::Report(options)) => report::run(&options),
         Err(usage) if usage.use_stderr() => usage.exit(),

@@ -67,7 +67,10 @@ fn of_traces(traces: &[Trace], subject: &Subject) -> Vec<Entry> {
             ends => DIRECTIONS.iter().find(|known| known.1 == ends).map_or("h2h", |known| known.0),
         };
         let places = request.ends.map(|end| end.place(subject).unwrap_or(Place::Pinned));
-        let workload = Workload { case: request.case.clone(), places, misalignment: request.misalignment };
+        let is_between_devices =
+            request.ends.iter().all(|end| matches!(end, End::Here | End::Peer)) && request.ends.contains(&End::Peer);
+        let workload =
+            Workload { case: request.case.clone(), places, misalignment: request.misalignment, is_between_devices };
         Entry { shape: name.clone(), direction, headline: false, occurrences: Some(request.occurrences), workload }
     });
     entries.collect()

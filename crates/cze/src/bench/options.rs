@@ -37,7 +37,7 @@ pub struct Options {
     /// Run only these directions
     #[arg(long, value_delimiter = ',', value_parser = directions::names())]
     pub(super) direction: Vec<String>,
-    /// Run only these methods: rows, blocking, boxes, limit, cze, a770-costs, or a forced one of --compare
+    /// Run only these methods: stock, rows, blocking, boxes, limit, cze, a770-costs, or a forced one of --compare
     #[arg(long, value_delimiter = ',')]
     pub(super) method: Vec<String>,
     /// Add the library with each strategy forced on each engine: region-compute, region-copy, kernel, rows-compute, rows-copy

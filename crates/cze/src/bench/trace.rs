@@ -1,14 +1,15 @@
-//! Reads a trace into its distinct requests. `docs/tuning.md` describes the format.
+//! Reads a trace into its distinct requests.
 
 use super::directions::End;
-use anyhow::{Context, Result, anyhow, ensure};
-use celerity_ze::plan::trace::{Accepted, FORMAT, Header, Line, Place, VERSION};
+use crate::output::complain;
+use crate::trace_file;
+use anyhow::{Context, Result, ensure};
+use celerity_ze::plan::trace::{Accepted, Line, Place};
 use celerity_ze::{Box3, Layout};
 use copy_check::Case;
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_DISTINCT: usize = 5000;
 /// Of one side of a request. The benchmark keeps several copies of each.
 const MAX_SPAN: u64 = 2 << 30;
@@ -27,27 +28,26 @@ pub struct Request {
     pub occurrences: u64,
 }
 
-pub fn read(path: &Path) -> Result<Trace> {
-    let name = path.file_stem().unwrap_or_default().to_string_lossy().replace(char::is_control, " ");
-    let requests = requests(path).with_context(|| format!("the trace {} cannot be replayed", path.display()))?;
-    Ok(Trace { name, requests })
+/// A rank may well have copied nothing, so only all the traces together must have a request.
+pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Trace>> {
+    let mut traces = Vec::new();
+    for path in paths {
+        let requests = requests(path).with_context(|| format!("the trace {} cannot be replayed", path.display()))?;
+        if requests.is_empty() {
+            complain(format_args!("cze: the trace {} has no request that copies anything", path.display()));
+        } else {
+            traces.push(Trace { name: trace_file::name(path), requests });
+        }
+    }
+    ensure!(paths.is_empty() || !traces.is_empty(), "there is nothing to replay");
+    Ok(traces)
 }
 
 fn requests(path: &Path) -> Result<Vec<Request>> {
-    let facts = path.metadata()?;
-    ensure!(facts.is_file(), "it is not a file");
-    ensure!(facts.len() <= MAX_FILE_BYTES, "it has more than 256 MiB; keep its first lines, as with `head`");
-    let text = std::fs::read_to_string(path)?;
-    let mut lines = (1..).zip(text.trim_start_matches('\u{feff}').lines()).filter(|(_, line)| !line.trim().is_empty());
-    let header = lines.next().and_then(|(_, line)| serde_json::from_str::<Header>(line).ok());
-    let version =
-        header.filter(|header| header.format == FORMAT).context("its first line is no trace's header")?.version;
-    ensure!((1..=VERSION).contains(&version), "it has version {version}, and this release reads up to {VERSION}");
     let (mut requests, mut places) = (Vec::<Request>::new(), HashMap::new());
-    for (number, line) in lines {
-        let parsed = serde_json::from_str(line).map_err(|error| anyhow!("line {number} is damaged: {error}"))?;
-        let Line::Request(accepted) = parsed else { continue };
-        let Some(request) = replayable(&accepted).with_context(|| format!("line {number}"))? else { continue };
+    trace_file::read(path, |number, line| {
+        let Line::Request(accepted) = line else { return Ok(()) };
+        let Some(request) = replayable(&accepted).with_context(|| format!("line {number}"))? else { return Ok(()) };
         let key = format!("{:?} {:?} {:?}", request.case, request.ends, request.misalignment);
         let index = *places.entry(key).or_insert(requests.len());
         ensure!(
@@ -56,8 +56,8 @@ fn requests(path: &Path) -> Result<Vec<Request>> {
         );
         requests.extend((index == requests.len()).then_some(request));
         requests[index].occurrences += 1;
-    }
-    ensure!(!requests.is_empty(), "it has no request that copies anything");
+        Ok(())
+    })?;
     Ok(requests)
 }
 

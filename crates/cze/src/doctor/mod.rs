@@ -1,13 +1,18 @@
 //! `cze doctor`: what the library sees on this machine, and what stands in its way.
 
+mod child;
 mod json;
 mod text;
+
+pub use child::run_in_a_child;
 
 use crate::output::print;
 use celerity_ze::machine::{Card, PcieLink, RESIZE_THE_BAR};
 use celerity_ze::{Backend, BackendChoice, Config, DeviceInfo, Settings};
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
+
+const FIRST_STEP: &str = "starting the driver";
 
 /// All that the doctor found. Without a backend there is a problem that says why.
 #[derive(Clone, Default)]
@@ -43,7 +48,10 @@ struct Device {
 }
 
 pub fn run(as_json: bool) -> anyhow::Result<bool> {
-    let examination = Examination::new();
+    present(&Examination::announcing(child::announce), as_json)
+}
+
+fn present(examination: &Examination, as_json: bool) -> anyhow::Result<bool> {
     let is_well = examination.problems.is_empty();
     let verdict = if is_well { "\nNo problem found. `cze selftest` checks the copies themselves." } else { "" };
     let text = if as_json { format!("{:#}", examination.to_json()) } else { format!("{examination}{verdict}") };
@@ -114,6 +122,11 @@ impl Device {
 
 impl Examination {
     pub fn new() -> Self {
+        Self::announcing(|_| {})
+    }
+
+    /// What can be found without the driver.
+    fn of_environment() -> Self {
         let is_ours = |name: &str| {
             ["ZE_", "ZEL_", "CZE_", "ONEAPI_DEVICE_SELECTOR"].iter().any(|prefix| name.starts_with(prefix))
         };
@@ -123,20 +136,28 @@ impl Examination {
         let mut found = Self::default();
         found.variables.extend(std::env::vars_os().map(lossy).filter(|(name, _)| is_ours(name)));
         found.variables.sort();
-        let (settings, warnings) = match Settings::parse(std::env::vars_os()) {
-            Ok(parsed) => parsed,
-            Err(error) => return Self { problems: vec![error.to_string()], ..found },
-        };
+        match Settings::parse(std::env::vars_os()) {
+            Ok(parsed) => (found.settings, found.warnings) = parsed,
+            Err(error) => found.problems.push(error.to_string()),
+        }
+        found
+    }
+
+    /// Tells `announce` of each step before the driver is asked to take it.
+    fn announcing(announce: fn(&str)) -> Self {
+        let mut found = Self::of_environment();
+        if !found.problems.is_empty() {
+            return found;
+        }
         // A wedged GPU can block a driver call for good, so another thread makes them, and tells what it has so far.
-        let (patience, (news, listener)) = (settings.timeout * 5 + Duration::from_secs(5), channel());
-        (found.settings, found.warnings) = (settings, warnings);
+        let (patience, (news, listener)) = (found.settings.timeout * 5 + Duration::from_secs(5), channel());
         let mut examined = found.clone();
         std::thread::spawn(move || {
-            let outcome = examined.try_devices(&news);
+            let outcome = examined.try_devices(&news, announce);
             examined.problems.extend(outcome.err().map(|error| error.to_string()));
             drop(news.send(Self { unfinished: None, ..examined }));
         });
-        found.unfinished = Some("starting the driver".into());
+        found.unfinished = Some(FIRST_STEP.into());
         while let Some(step) = found.unfinished.clone() {
             let Ok(newer) = listener.recv_timeout(patience) else {
                 let advice = "look for a hang in dmesg, and reset the GPU or the node";
@@ -159,8 +180,11 @@ impl Examination {
         printed
     }
 
-    fn try_devices(&mut self, news: &Sender<Self>) -> celerity_ze::Result<()> {
-        let announce = |found: &Self, step| drop(news.send(Self { unfinished: Some(step), ..found.clone() }));
+    fn try_devices(&mut self, news: &Sender<Self>, tell: fn(&str)) -> celerity_ze::Result<()> {
+        let announce = |found: &Self, step: String| {
+            tell(&step);
+            drop(news.send(Self { unfinished: Some(step), ..found.clone() }));
+        };
         let mut config = Config::default();
         config.settings = Some(self.settings.clone());
         let backend = self.backend.insert(Backend::new(&config)?).clone();

@@ -57,7 +57,7 @@ impl fmt::Display for Device {
             ("copy kernel", self.why_no_kernel.as_ref().map_or("works".into(), |reason| format!("not used: {reason}"))),
             ("cost table", self.costs.clone()),
         ];
-        writeln!(f, "\nDevice {}: {}", self.index, info.name)?;
+        writeln!(f, "\nDevice {}: {}", self.index, info.labelled_name())?;
         lines.iter().try_for_each(|(title, text)| writeln!(f, "  {title:<13}{text}"))
     }
 }

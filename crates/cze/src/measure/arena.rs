@@ -28,9 +28,13 @@ impl Arena {
     }
 
     /// Returns the source's and the destination's base pointer. Each side also has room for one run of all the bytes.
-    pub fn set_up(&mut self, Workload { case, places, misalignment }: &Workload) -> Result<[*mut c_void; 2]> {
+    pub fn set_up(&mut self, Workload { case, places, misalignment, .. }: &Workload) -> Result<[*mut c_void; 2]> {
         let (skip, bytes) = (misalignment.map(usize::from), case.request().check()?.shape().bytes as usize);
         let sizes = [0, 1].map(|role| skip[role] + case.sizes()[role].max(bytes));
+        self.original.reserve_exact(sizes[0].saturating_sub(self.original.len()));
+        self.blank.reserve_exact(sizes[1].saturating_sub(self.blank.len()));
+        self.expected.clear();
+        self.expected.reserve_exact(sizes[1]);
         self.original.extend(pattern(sizes[0]).skip(self.original.len()).map(|byte| byte & 0x7f));
         self.blank.resize(self.blank.len().max(sizes[1]), BLANK);
         self.blank[..sizes[1]].clone_into(&mut self.expected);
@@ -50,6 +54,11 @@ impl Arena {
             sides.push(side);
         }
         Ok(bases)
+    }
+
+    /// Gives up the memory of earlier workloads.
+    pub fn release(&mut self) {
+        (self.sides, self.original, self.blank, self.expected) = Default::default();
     }
 
     pub fn blank(&mut self) -> Result<()> {

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    /// One 1D copy per contiguous run, as Celerity's generic backend does.
+    /// One 1D copy per contiguous run, straight from the source to the destination.
     Rows,
     /// Per box a new pool, event and list, 3D by rows, and a wait, as an earlier Level Zero backend did.
     Blocking,

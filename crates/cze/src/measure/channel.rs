@@ -83,11 +83,21 @@ impl Channel {
     }
 
     pub fn wait(&self) -> Result<()> {
-        poll(|| ze!(self.queue.api, zeEventQueryStatus(self.event)))
+        poll(|| self.is_done())
+    }
+
+    pub fn is_done(&self) -> Result<bool> {
+        ze!(self.queue.api, zeEventQueryStatus(self.event))
     }
 
     /// Appends the commands of a job with these base pointers, and waits for them.
     pub fn copy(&self, from: *const c_void, to: *mut c_void, commands: &[Command]) -> Result<()> {
+        self.submit(from, to, commands)?;
+        self.wait()
+    }
+
+    /// Appends them, so that the event tells when all are done.
+    pub fn submit(&self, from: *const c_void, to: *mut c_void, commands: &[Command]) -> Result<()> {
         let (&Queue { api, in_order, .. }, list) = (&self.queue, self.list);
         let last_signals = in_order || commands.len() == 1;
         for (index, command) in commands.iter().enumerate() {
@@ -109,7 +119,7 @@ impl Channel {
         if !last_signals {
             ze!(api, zeCommandListAppendBarrier(list, self.event, 0, null()))?;
         }
-        self.wait()
+        Ok(())
     }
 }
 

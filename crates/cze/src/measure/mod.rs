@@ -5,9 +5,13 @@ mod bare;
 mod channel;
 mod library;
 mod load;
+mod room;
+mod stock;
 
 pub(crate) use bare::Bare;
+pub(crate) use channel::{Channel, Queue};
 pub(crate) use library::{Configured, ThroughC};
+pub(crate) use stock::Stock;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use arena::Arena;
@@ -51,11 +55,14 @@ pub(crate) struct Workload {
     pub places: [Place; 2],
     /// Each base pointer's distance from an aligned address.
     pub misalignment: [u8; 2],
+    /// Whether it goes from one device to another, even if other memory stands in for one of them.
+    pub is_between_devices: bool,
 }
 
 impl Workload {
     pub fn new(case: Case, places: [Place; 2]) -> Self {
-        Self { case, places, misalignment: [0; 2] }
+        let is_between_devices = matches!(places, [Place::Device(from), Place::Device(to)] if from != to);
+        Self { case, places, misalignment: [0; 2], is_between_devices }
     }
 }
 
@@ -69,6 +76,8 @@ pub struct Job<'a> {
     pub source: *const c_void,
     /// The destination's.
     pub dest: *mut c_void,
+    /// Whether it goes from one device to another, even if other memory stands in for one of them.
+    pub is_between_devices: bool,
     /// What else the device does while it is timed.
     pub load: Load,
 }
@@ -76,8 +85,16 @@ pub struct Job<'a> {
 impl Job<'_> {
     /// The native calls that carry it out within these limits.
     pub fn commands(&self, limits: &RegionLimits) -> Vec<Command> {
-        self.plan.blocks().flat_map(|block| Commands::new(block, limits)).collect()
+        commands_of(&self.plan, limits)
     }
+}
+
+/// With no spare capacity, since there may be millions.
+fn commands_of(plan: &Plan, limits: &RegionLimits) -> Vec<Command> {
+    let commands = || plan.blocks().flat_map(|block| Commands::new(block, limits));
+    let mut list = Vec::with_capacity(commands().count());
+    list.extend(commands());
+    list
 }
 
 /// Carries a job out once, and gives the time and the copy and kernel commands that it took.
@@ -157,11 +174,27 @@ impl Stopwatch {
         Ok(())
     }
 
+    /// Fails if the workload would not fit into the host's memory, with so many methods.
+    pub fn make_room(&mut self, workload: &Workload, methods: usize) -> Result<()> {
+        let needed = room::needed_for(workload, methods)?;
+        room::check(needed).or_else(|_| {
+            self.arena.release();
+            room::check(needed)
+        })
+    }
+
     /// The timings of those methods that take the workload.
     pub fn measure(&mut self, workload: &Workload, load: Load, methods: &[&dyn Method]) -> Result<Vec<Timing>> {
         ensure!(load == Load::Idle || self.load.is_some(), "the load has not been prepared");
         let [source, dest] = self.arena.set_up(workload)?;
-        let job = Job { plan: workload.case.request().check()?, places: workload.places, source, dest, load };
+        let job = Job {
+            plan: workload.case.request().check()?,
+            places: workload.places,
+            source,
+            dest,
+            is_between_devices: workload.is_between_devices,
+            load,
+        };
         let mut entrants = Vec::new();
         for method in methods {
             let Some(mut trial) = method.prepare(&job)? else { continue };

@@ -1,11 +1,14 @@
 //! `cze report`: one file that says how the library does on this machine. Each step is a process of its own, so that
 //! the rest go on if it crashes or hangs.
 
+mod interruption;
 mod privacy;
 mod sycl_order;
 
 use crate::output::{NewFile, print, progress};
 use anyhow::Result;
+use celerity_ze::Settings;
+use interruption::CleanUp;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -19,6 +22,8 @@ use wait_timeout::ChildExt;
 
 const BENCH: &str =
     "bench --shape row,column,ring,64B --method rows,boxes,cze,limit,kernel,region-copy --load idle,busy --time 20";
+
+const LINKS: &str = "links --sizes 64,1M,16M --time 10";
 
 /// The most of one step's output that is kept.
 const MAX_OUTPUT: u64 = 1 << 20;
@@ -48,16 +53,22 @@ struct Workshop {
     /// It lies beside the report, since a job's `TMPDIR` may be missing or allow no programs.
     scratch: TempDir,
     timeout: Duration,
+    clean_up: CleanUp,
 }
 
-fn attempt(command: &mut Command, &Workshop { ref scratch, timeout }: &Workshop) -> std::io::Result<Outcome> {
+fn attempt(
+    command: &mut Command,
+    &Workshop { ref scratch, timeout, ref clean_up }: &Workshop,
+) -> std::io::Result<Outcome> {
     let mut log = tempfile::tempfile_in(scratch)?;
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
     command.env("TMPDIR", scratch.path()).env_remove("CZE_TRACE").process_group(0);
     // In a group of its own, it would outlive our being interrupted.
     // SAFETY: that is one system call, which a forked child may make.
     let mut child = unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGKILL)?)) }.spawn()?;
+    clean_up.note_step(Some(Pid::from_raw(child.id() as i32)));
     let status = child.wait_timeout(timeout)?;
+    clean_up.note_step(None);
     if status.is_none() {
         killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL)?;
         // A process that is stuck in the kernel driver does not die.
@@ -97,16 +108,17 @@ fn system() -> String {
 
 pub fn run(options: &Options) -> Result<bool> {
     let (file, cze) = (NewFile::at(&options.output)?, std::env::current_exe()?);
-    let workshop = &Workshop {
-        scratch: tempfile::tempdir_in(file.folder())?,
-        timeout: Duration::from_secs(options.timeout.into()),
-    };
+    let (clean_up, scratch) = CleanUp::with_folder_in(file.folder())?;
+    let workshop = &Workshop { scratch, timeout: Duration::from_secs(options.timeout.into()), clean_up };
     let steps = [
         ("doctor", Some("doctor")),
         ("selftest", Some("selftest")),
         ("benchmark", Some(BENCH)),
+        ("links", Some(LINKS)),
         ("order against SYCL", None),
     ];
+    let label = Settings::parse(std::env::vars_os()).unwrap_or_default().0.label;
+    let label = label.map(|label| format!("\nGPUs: {label}")).unwrap_or_default();
     let (mut overview, mut details, mut passed) = (String::new(), String::new(), true);
     for (index, (name, arguments)) in steps.into_iter().enumerate() {
         progress(index, steps.len(), name);
@@ -124,8 +136,8 @@ pub fn run(options: &Options) -> Result<bool> {
         details += &format!("\n==== {name}: {verdict}\n\n{output}");
         let (version, end) =
             (env!("CARGO_PKG_VERSION"), if index + 1 == steps.len() { "End of the report" } else { "Unfinished" });
-        let text = format!("Report of celerity-ze {version}\n{}\n\n{overview}{details}\n==== {end}\n", system());
-        file.write(&privacy::without_names(&text))?;
+        let text = format!("Report of celerity-ze {version}\n{}{label}\n\n{overview}{details}\n==== {end}\n", system());
+        workshop.clean_up.uninterrupted(|| file.write(&privacy::without_names(&text)))?;
     }
     print(format_args!(
         "{overview}\nWrote {}. Please read it, and attach it to a new issue of this project.",

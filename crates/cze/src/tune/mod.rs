@@ -3,22 +3,23 @@
 mod changes;
 mod curves;
 mod detours;
+mod table_file;
 
 use crate::measure::{Configured, Stopwatch, Subject};
-use crate::output::{NewFile, print, progress};
-use anyhow::{Context, Result};
+use crate::output::{print, progress};
+use anyhow::Result;
 use celerity_ze::Tuning;
 use celerity_ze::plan::{Costs, Link, WIDTHS};
-use celerity_ze::tuning::{self, Table};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
+use table_file::TableFile;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The file or folder to write [default: that of CZE_TUNING, or the user's config folder]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Measure only this device [default: one of each kind]
+    /// Measure only this device [default: one of each kind and slot width]
     #[arg(long)]
     device: Option<usize>,
     /// The time for measuring. What is not reached keeps its costs
@@ -40,58 +41,40 @@ struct Tuner {
 pub fn run(options: &Options) -> Result<()> {
     let (start, first) = (Instant::now(), Subject::open(options.device.unwrap_or(0))?);
     let backend = &first.backend;
-    let mut kinds: Vec<(usize, Table)> = Vec::new();
-    for device in options.device.map_or(0..backend.device_count(), |device| device..device + 1) {
-        let info = backend.device_info(device)?;
-        if !kinds.iter().any(|(_, table)| table.is_for(info)) {
-            kinds.push((device, Table::new(info, backend.costs(device)?.0.clone())));
-        }
-    }
     let place = match (&options.output, &first.settings.tuning) {
         (Some(path), _) | (_, Tuning::Path(path)) => Tuning::Path(path.clone()),
         _ => Tuning::ConfigFolder,
     };
-    let share = Duration::from_secs(options.time.into()) / kinds.len() as u32;
-    for (turn, (device, old)) in (1..).zip(kinds) {
+    // Every file is tried before any time is spent.
+    let mut kinds: Vec<(usize, TableFile)> = Vec::new();
+    for device in options.device.map_or(0..backend.device_count(), |device| device..device + 1) {
         let info = backend.device_info(device)?;
-        let path = tuning::path_for(&place, info).context("there is no home folder; give --output")?;
-        if let Some(folder) = path.parent().filter(|_| place == Tuning::ConfigFolder) {
-            std::fs::create_dir_all(folder).with_context(|| format!("{} cannot be made", folder.display()))?;
+        if !kinds.iter().any(|(_, file)| file.is_for_the_kind_of(info)) {
+            kinds.push((device, TableFile::open(&place, info)?));
         }
-        let file = NewFile::at(&path)?;
-        let mut tuner = Tuner::new(&first.on(device)?, old.costs.clone(), share)?;
+    }
+    let share = Duration::from_secs(options.time.into()) / kinds.len() as u32;
+    for (turn, (device, file)) in (1..).zip(kinds) {
+        let (old, before) = match file.costs() {
+            Some(costs) => (costs, file.path().display().to_string()),
+            None => backend.costs(device).map(|(costs, source)| (costs.clone(), source.to_owned()))?,
+        };
+        let mut tuner = Tuner::new(&first.on(device)?, old.clone(), share)?;
         if let Err(error) = tuner.measure(start + share * turn) {
             // Commands may still run, and destroying their lists would wait for them.
             std::mem::forget(tuner);
             return Err(error.context("no table was written"));
         }
-        let mut tables = earlier_tables(&path, &mut tuner.notes)?;
-        tables.retain(|table| !table.is_for(info));
-        tables.push(Table::new(info, tuner.costs.clone()));
-        file.write(&tuning::to_text(tables))?;
-        let lines = [changes::describe(&old.costs, &tuner.costs, &tuner.points), tuner.notes.clone()].concat();
-        let before = backend.costs(device)?.1;
+        file.store(tuner.costs.clone(), &mut tuner.notes)?;
+        let lines = [changes::describe(&old, &tuner.costs, &tuner.points), tuner.notes.clone()].concat();
         print(format_args!(
             "Device {device}: {}. Bytes verified.\nBefore: {before}\n  {}\nWrote {}",
-            info.name,
+            backend.device_info(device)?.labelled_name(),
             lines.join("\n  "),
-            path.display()
+            file.path().display()
         ))?;
     }
     Ok(())
-}
-
-/// A file that cannot be read may still hold other nodes' work, so it is kept.
-fn earlier_tables(path: &Path, notes: &mut Vec<String>) -> Result<Vec<Table>> {
-    match tuning::read(path) {
-        Err(why) if path.metadata().is_ok_and(|facts| facts.len() > 0) => {
-            let spare = PathBuf::from([path.as_os_str(), ".bak".as_ref()].join("".as_ref()));
-            std::fs::copy(path, &spare).with_context(|| format!("{why}, nor kept as {}", spare.display()))?;
-            notes.push(format!("Kept as {}: {why}", spare.display()));
-            Ok(Vec::new())
-        }
-        tables => Ok(tables.unwrap_or_default()),
-    }
 }
 
 impl Tuner {

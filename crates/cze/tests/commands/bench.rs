@@ -97,9 +97,9 @@ fn a_trace_that_the_library_writes_is_replayed_with_its_weights() {
 fn a_damaged_or_oversized_trace_is_refused() {
     let huge = SAMPLE.replace(r#""element_size":4"#, r#""element_size":4000000000"#);
     for (text, part) in [
-        ("", "no trace's header"),
-        (&SAMPLE.replace(r#""version":1"#, r#""version":2"#), "version 2"),
-        (&SAMPLE[..200], "line 2 is damaged"),
+        ("{}", "no trace's header"),
+        (&SAMPLE.replace(r#""version":1"#, r#""version":3"#), "version 3"),
+        (&format!("{}\n{SAMPLE}", &SAMPLE[..200]), "line 2 is damaged"),
         (&SAMPLE.replace(r#""element_size":4"#, r#""element_size":0"#), "line 2: the element size is 0"),
         (&huge, "more than 2 GiB"),
         (SAMPLE.lines().next().unwrap(), "no request"),
@@ -146,4 +146,32 @@ fn without_a_compiler_the_idle_cases_are_still_measured() {
         code == 0 && text.contains(" idle ") && !text.contains(" busy ") && errors.contains("only idle"),
         "{errors}"
     );
+}
+
+#[test]
+fn a_torn_last_line_and_a_rank_that_copied_nothing_stop_no_replay() {
+    let folder = tempfile::tempdir().unwrap();
+    let header = SAMPLE.lines().next().unwrap();
+    let files = [("torn", &SAMPLE[..SAMPLE.len() - 9]), ("idle", header), ("empty", "")].map(|(name, text)| {
+        std::fs::write(folder.path().join(name), text).unwrap();
+        folder.path().join(name).display().to_string()
+    });
+    let arguments = format!("bench --time 0 --load idle --trace {}", files.join(" "));
+    let (code, text, errors) = run(&arguments.split(' ').collect::<Vec<_>>(), &[]);
+    assert_eq!(code, 0, "{errors}");
+    assert_mentions(&errors, &["torn was cut short"]);
+    assert_mentions(&text, &["times as fast as stock"]);
+}
+
+#[test]
+fn a_replay_that_does_not_fit_into_memory_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("large.jsonl");
+    std::fs::write(&path, SAMPLE.replace(r#""element_size":4"#, r#""element_size":4000000"#)).unwrap();
+    let mut shell = std::process::Command::new("/bin/sh");
+    let script = r#"ulimit -v 2000000; exec "$0" bench --time 0 --load idle --method rows --trace "$1""#;
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_cze")]).arg(&path);
+    let output = configure(&mut shell, &[("CZE_STRATEGY", "region"), ("MALLOC_ARENA_MAX", "1")]).output().unwrap();
+    assert_mentions(&String::from_utf8_lossy(&output.stderr), &["of host memory, and less is free"]);
+    assert!(output.status.code().is_some(), "{output:?}");
 }

@@ -193,3 +193,25 @@ fn a_driver_call_that_never_returns_is_a_problem() {
     assert_eq!(code, 1);
     assert_mentions(&text, &["Device 1: Intel", "has not returned from a copy on device 0", "dmesg"]);
 }
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn s27_a_driver_that_aborts_without_its_compiler_is_named() {
+    const LIBRARIES: &str = "root/usr/lib/x86_64-linux-gnu";
+    let packages = std::path::PathBuf::from(std::env::var_os("SIM_CARD_PACKAGES").unwrap());
+    let without = tempfile::tempdir().unwrap();
+    std::fs::create_dir_all(without.path().join(LIBRARIES)).unwrap();
+    std::fs::copy(packages.join("versions"), without.path().join("versions")).unwrap();
+    for library in packages.join(LIBRARIES).read_dir().unwrap().flatten() {
+        if !library.file_name().to_string_lossy().starts_with("libigc.so") {
+            std::os::unix::fs::symlink(library.path(), without.path().join(LIBRARIES).join(library.file_name()))
+                .unwrap();
+        }
+    }
+    let folder = without.path().to_str().unwrap();
+    let environment = [(card::MODEL, "b580"), ("SIM_CARD_PACKAGES", folder), ("NEO_CACHE_DIR", folder)];
+    let mut doctor = card::command(env!("CARGO_BIN_EXE_cze").as_ref(), &environment);
+    let output = configure(doctor.arg("doctor"), &environment).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_mentions(&String::from_utf8_lossy(&output.stdout), &["the driver ended the process", "libigc"]);
+}

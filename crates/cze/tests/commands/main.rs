@@ -1,9 +1,12 @@
 //! Runs `cze` as a user would, on the emulator.
 
 mod bench;
+mod compare;
 mod doctor;
+mod links;
 mod report;
 mod selftest;
+mod timeline;
 mod tune;
 
 use serde_json::Value;

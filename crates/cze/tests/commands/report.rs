@@ -2,8 +2,14 @@
 
 use crate::*;
 
-const STEPS: [&str; 5] =
-    ["==== doctor: ", "==== selftest: ", "==== benchmark: ", "==== order against SYCL: not run", "==== End"];
+const STEPS: [&str; 6] = [
+    "==== doctor: ",
+    "==== selftest: ",
+    "==== benchmark: ",
+    "==== links: ",
+    "==== order against SYCL: not run",
+    "==== End",
+];
 
 fn report(timeout: &str, environment: Environment) -> (i32, String) {
     let folder = tempfile::tempdir().unwrap();
@@ -21,7 +27,7 @@ fn report(timeout: &str, environment: Environment) -> (i32, String) {
 #[test]
 fn it_goes_on_after_steps_that_hang() {
     let (code, text) = report("1", &[("ZE_EMULATOR_FAULTS", "block-appends")]);
-    assert_eq!((code, text.matches("FAILED: it was ended after 1 s").count()), (1, 6));
+    assert_eq!((code, text.matches("FAILED: it was ended after 1 s").count()), (1, 8));
 }
 
 #[test]
@@ -42,4 +48,17 @@ fn with_no_gpu_it_says_why_and_names_nobody() {
         &["loader cannot be opened: <home>/libze_absent.so", "/scratch/<user>_runs/<host>-ib/<user>2"],
     );
     assert!(!text.contains("/ada/"));
+}
+
+#[test]
+fn an_interrupted_report_leaves_nothing_behind() {
+    let folder = tempfile::tempdir().unwrap();
+    let environment = [("ZE_EMULATOR_FAULTS", "block-appends"), ("TMPDIR", folder.path().to_str().unwrap())];
+    let mut report = command(&environment).arg("report").current_dir(folder.path()).spawn().unwrap();
+    let entries = || folder.path().read_dir().unwrap().flatten();
+    eventually(|| entries().find(|entry| entry.path().is_dir()));
+    // SAFETY: the call takes no pointer, and the process is this test's child.
+    unsafe { libc::kill(report.id() as i32, libc::SIGTERM) };
+    assert!(!report.wait().unwrap().success());
+    assert_eq!(entries().count(), 0);
 }
