@@ -97,7 +97,7 @@ class copier {
 		return boxes;
 	}
 
-	async_event copy(const device_id device, const size_t index, const sycl::queue& queue, cze_copy request) {
+	async_event copy(const device_id device, const size_t index, sycl::queue& queue, cze_copy request) {
 		auto& own = lane(device, index, queue);
 		auto& bridge = open_bridge(own, queue);
 		// The copy must follow its own lane's kernels anyway.
@@ -106,17 +106,18 @@ class copier {
 				request.flags |= CZE_COPY_COMPUTE_BUSY;
 			}
 		}
-		if(own.progress->has_ended(own.ahead_number)) { own.ahead.reset(); }
+		const bool follows_queue = !own.progress->has_ended(own.ahead_number);
 		// A single run goes as on stock Celerity, except to an idle batched queue, which takes far longer to submit
 		// than we do.
-		if(own.ahead.has_value() || !own.is_batched) {
-			if(auto handed = bridge.hand_over(request)) {
+		if(follows_queue || !own.is_batched) {
+			if(const auto run = bridge.offer(request); run.bytes != 0) {
+				auto handed = queue.memcpy(run.dest, run.source, run.bytes);
 				auto* const watch =
 				    m_is_timed ? cze::detail::ask<cze_watch*>(cze_lane_watch_run, bridge.get()) : nullptr;
-				return follow(own, std::move(*handed), watch);
+				return follow(own, std::move(handed), watch);
 			}
 		}
-		if(own.ahead.has_value()) { bridge.wait_for(*std::exchange(own.ahead, std::nullopt)); }
+		if(follows_queue) { wait_for_ahead(own); }
 		return make_async_event<lane_event<copy_event>>(
 		    bridge.enqueue(request), m_profiling, lane_place{own.progress, ++own.submitted, false, nullptr});
 	}
@@ -142,8 +143,8 @@ class copier {
 		/// The numbers of the last kernel or copy, and of the last kernel.
 		uint64_t submitted = 0;
 		uint64_t last_kernel = 0;
-		/// The queue's last command, unless it has ended or our copies follow it already.
-		std::optional<sycl::event> ahead;
+		/// The queue's last command. Its number is 0 once our copies follow it.
+		std::weak_ptr<sycl::event> ahead;
 		uint64_t ahead_number = 0;
 	};
 
@@ -172,10 +173,22 @@ class copier {
 
 	/// Takes note of a command that the lane's queue has just been given.
 	async_event follow(lane_state& own, sycl::event command, cze_watch* const watch) const {
-		own.ahead = command;
+		auto shared = std::make_shared<sycl::event>(std::move(command));
+		own.ahead = shared;
 		own.ahead_number = ++own.submitted;
-		return make_async_event<lane_event<sycl_backend_detail::sycl_event>>(
-		    std::move(command), m_profiling, lane_place{own.progress, own.submitted, own.is_batched, watch});
+		return make_async_event<lane_event<queue_event>>(
+		    std::move(shared), m_profiling, lane_place{own.progress, own.submitted, own.is_batched, watch});
+	}
+
+	/// Makes our next copy wait for the queue's last command.
+	static void wait_for_ahead(lane_state& own) {
+		if(const auto ahead = own.ahead.lock()) {
+			own.bridge->wait_for(*ahead);
+		} else if(!own.progress->has_ended(own.ahead_number)) {
+			// Its event was dropped before anybody saw it end.
+			own.bridge->wait_for_queue();
+		}
+		own.ahead_number = 0;
 	}
 };
 

@@ -5,7 +5,7 @@
 #include "backend/sycl_backend.h"
 #include "utils.h"
 
-#include <celerity_ze.hpp>
+#include <celerity_ze_sycl.hpp>
 
 #include <atomic>
 #include <chrono>
@@ -40,6 +40,25 @@ class copy_event {
 
   private:
 	cze::event m_event;
+	bool m_profiling;
+};
+
+/// A kernel or a run on the SYCL queue. Only the executor keeps it alive, so that the cost of releasing it falls there,
+/// as on stock Celerity, and not on a submission thread.
+class queue_event {
+  public:
+	queue_event(std::shared_ptr<sycl::event> event, const bool profiling)
+	    : m_event(std::move(event)), m_profiling(profiling) {}
+
+	bool is_complete() { return cze::detail::is_complete(*m_event); }
+
+	std::optional<std::chrono::nanoseconds> get_native_execution_time() {
+		if(!m_profiling) { return std::nullopt; }
+		return sycl_backend_detail::sycl_event(*m_event, true).get_native_execution_time();
+	}
+
+  private:
+	std::shared_ptr<sycl::event> m_event;
 	bool m_profiling;
 };
 

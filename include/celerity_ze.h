@@ -146,7 +146,7 @@ typedef struct cze_config {
   size_t device_count;
   // Not 0: measure each request's time on the device.
   uint32_t profiling;
-  // The events that a lane starts with, and adds when it runs out: 1 to 64, or 0 for 64.
+  // How many events a lane creates whenever it has none free: 1 to 64, or 0 for 64.
   uint32_t event_pool_size;
 } cze_config;
 

@@ -127,10 +127,16 @@ class sycl_lane {
 	/// which later copies follow. That saves the events that order a copy of ours. Otherwise it does nothing.
 	std::optional<sycl::event> hand_over(cze_copy request) {
 		refuse_while_recording();
-		request.flags |= m_offer_flags;
-		const auto run = detail::ask<cze_run>(cze_lane_offer, m_lane->get(), &request);
+		const auto run = offer(request);
 		if(run.bytes == 0) { return std::nullopt; }
 		return m_awaited[1] = m_queue.memcpy(run.dest, run.source, run.bytes);
+	}
+
+	/// The first half of hand_over(). Unless the run has no bytes, copy it on the queue, and name its event to
+	/// wait_for() before the next enqueue().
+	cze_run offer(cze_copy request) {
+		request.flags |= m_offer_flags;
+		return detail::ask<cze_run>(cze_lane_offer, m_lane->get(), &request);
 	}
 
 	/// Submits a copy that is ordered against the queue only as far as the other two steps say.

@@ -25,14 +25,14 @@ constexpr const char* suite = R"(jacobi2d 1024 2000 1d
 jacobi2d 1024 1000 1d 1 10
 jacobi2d 8192 200 1d
 jacobi2d 8192 200 1d 2
-jacobi2d 4096 24 2d
+jacobi2d 4096 64 2d
 jacobi3d 128 1000 1d
 jacobi3d 256 60 2d
 nbody 1024 1000
 nbody 8192 200
 growing 65536 200
 growing 1048576 60 1d 1 1
-transpose 4096 20)";
+transpose 4096 84)";
 
 programs::options read_options(const int argc, char** const argv) {
 	const std::string_view split = argc > 4 ? argv[4] : "1d";

@@ -28,7 +28,7 @@ const TIMEOUTS_PER_STALL_WARNING: u32 = 10;
 pub struct Config {
     /// Measure each request's time on the device.
     pub profiling: bool,
-    /// The events that a lane starts with, and adds when it runs out: 1 to 64, or 0 for 64.
+    /// How many events a lane creates whenever it has none free: 1 to 64, or 0 for 64.
     pub event_pool_size: u32,
     /// `None` reads them from the environment.
     pub settings: Option<Settings>,

@@ -98,7 +98,7 @@ impl Channel {
         device.alive()?;
         let timeline = Timeline::new(device, context, &options.observer);
         Ok(Self {
-            events: EventPool::new(context, &timeline, options.event_growth)?,
+            events: EventPool::new(context, &timeline, options.event_growth),
             timeline,
             lists: Lists::new(context.clone()),
             kernel: module.map(|module| CopyKernel::new(module, device.gpu.family.vector_alignment())),

@@ -36,7 +36,7 @@ pub struct cze_config {
     pub device_count: usize,
     /// Not 0: measure each request's time on the device.
     pub profiling: u32,
-    /// The events that a lane starts with, and adds when it runs out: 1 to 64, or 0 for 64.
+    /// How many events a lane creates whenever it has none free: 1 to 64, or 0 for 64.
     pub event_pool_size: u32,
 }
 

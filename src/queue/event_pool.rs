@@ -81,11 +81,10 @@ impl Maker {
 
 /// Each event that it gives out is unsignalled.
 impl EventPool {
-    pub fn new(context: &Arc<ze::Context>, timeline: &Arc<Timeline>, growth: usize) -> Result<Self> {
-        let (maker, mut requests) =
-            (Maker { context: context.clone(), timeline: timeline.clone(), growth }, Pool::new());
-        maker.grow_requests(&mut requests)?;
-        Ok(Self { requests, earlier_steps: Pool::new(), gates: Pool::new(), timers: Pool::new(), maker })
+    /// It starts empty, since many lanes only ever hand their runs over.
+    pub fn new(context: &Arc<ze::Context>, timeline: &Arc<Timeline>, growth: usize) -> Self {
+        let maker = Maker { context: context.clone(), timeline: timeline.clone(), growth };
+        Self { requests: Pool::new(), earlier_steps: Pool::new(), gates: Pool::new(), timers: Pool::new(), maker }
     }
 
     #[inline(always)]

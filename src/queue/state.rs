@@ -1,6 +1,6 @@
 //! The one state machine. Every step of every request has a state, and a request's is that of its last step.
 //!
-//! `docs/architecture.md` has the diagram, and `tests/library/states.rs` tries every transition.
+//! `docs/contributing/architecture.md` has the diagram, and `tests/library/states.rs` tries every transition.
 
 /// What has become of a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

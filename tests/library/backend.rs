@@ -132,7 +132,7 @@ fn statistics_are_printed_at_exit_only_on_request() {
         if let Some(output) = output {
             let words = output.split_whitespace().collect::<Vec<_>>().join(" ");
             assert_eq!(
-                words.contains("host-to-device plain 1 77 commands: 1 (row by row: 1); peak events: 128"),
+                words.contains("host-to-device plain 1 77 commands: 1 (row by row: 1); peak events: 64"),
                 printed,
                 "{output}"
             );

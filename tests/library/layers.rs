@@ -1,11 +1,11 @@
-//! The tables of layers in `docs/architecture.md` are true of the code.
+//! The tables of layers in `docs/contributing/architecture.md` are true of the code.
 
 use std::path::Path;
 use test_support::layers::breaches;
 
 /// The names in the first column of the table under this heading, top down.
 fn documented(heading: &str) -> Vec<&'static str> {
-    let section = include_str!("../../docs/architecture.md").split_once(heading).unwrap().1;
+    let section = include_str!("../../docs/contributing/architecture.md").split_once(heading).unwrap().1;
     let rows =
         section.lines().skip_while(|line| !line.starts_with("|-")).skip(1).take_while(|line| line.starts_with('|'));
     rows.flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2))

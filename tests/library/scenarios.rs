@@ -1,4 +1,4 @@
-//! Failures from public bug reports, numbered as in `docs/guarantees.md`. Number 8 is in `tests/cpp/sycl_bridge.cc`.
+//! Failures from public bug reports, numbered as in `docs/contributing/testing.md`. Number 8 is in `tests/cpp/sycl_bridge.cc`.
 
 use celerity_ze::*;
 use copy_check::Place::{Device, Ordinary, Pinned};

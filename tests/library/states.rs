@@ -25,7 +25,7 @@ fn no_news_changes_an_answer_or_frees_memory_too_soon() {
 
 #[test]
 fn the_diagram_shows_every_transition_and_no_other() {
-    let mut drawn: Vec<_> = include_str!("../../docs/architecture.md")
+    let mut drawn: Vec<_> = include_str!("../../docs/contributing/architecture.md")
         .lines()
         .map(str::trim)
         .filter(|line| line.contains(" --> ") && !line.contains("[*]"))
