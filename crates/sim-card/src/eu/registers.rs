@@ -6,7 +6,11 @@ pub const ACCUMULATOR: usize = 256 * 64;
 pub const FLAGS: usize = ACCUMULATOR + 1024;
 pub const ADDRESS: usize = FLAGS + 64;
 pub const CONTROL: usize = ADDRESS + 64;
-pub const STATE: usize = CONTROL + 64;
+/// Reads as the mask of the lanes that are running.
+pub const CHANNEL_ENABLE: usize = CONTROL + 64;
+pub const STATE: usize = CHANNEL_ENABLE + 64;
+/// The lanes that the thread was started with.
+pub const DISPATCH_MASK: usize = STATE + 8;
 /// With room for the widest operand that could start in the last register.
 const BYTES: usize = STATE + 4096;
 

@@ -144,3 +144,11 @@ fn nothing_unknown_or_misaligned_passes() {
     let load = Bench::new().run(&["mov (8|M0) r4.0<1>:uq 0x2002:ud", "send.ugm (8|M0) r2 r4 null:0 0x0 0x04100580"]);
     assert_eq!(load, Err(Stop::Fault("0x2002 is not aligned to 4 bytes".into())));
 }
+
+#[test]
+fn a_kernel_can_read_which_lanes_run() {
+    assert_eq!(
+        r2_after(&["(W) mov (1|M0) r2.0<1>:ud ce<0;1,0>:ud", "(W) mov (1|M0) r2.1<1>:ud sr0.2<0;1,0>:ud"])[..2],
+        [0xff; 2]
+    );
+}

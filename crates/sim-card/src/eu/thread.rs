@@ -5,7 +5,7 @@
 use super::arithmetic::{Selection, calculate};
 use super::instruction::{Action, Instruction, MOST_LANES, Quantifier};
 use super::message::{self, Sender};
-use super::registers::{CONTROL, Registers, lanes_of};
+use super::registers::{CHANNEL_ENABLE, CONTROL, DISPATCH_MASK, Registers, lanes_of};
 use super::surroundings::Surroundings;
 use crate::stop::{Outcome, Stop};
 
@@ -68,6 +68,7 @@ impl Thread {
         self.flow = Flow { active, ..Flow::default() };
         self.callers.clear();
         self.registers.bytes_mut(CONTROL, 16).fill(0);
+        self.registers.set_word(DISPATCH_MASK, active);
     }
 
     /// The offset in the kernel of the instruction to run next.
@@ -127,6 +128,7 @@ impl Thread {
                 }
             }
             Action::Calculate(calculation) => {
+                self.registers.set_word(CHANNEL_ENABLE, flow.active);
                 calculate(
                     &mut self.registers,
                     calculation,
