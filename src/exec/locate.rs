@@ -84,8 +84,10 @@ impl Locator<'_> {
         residence: Residence,
     ) -> Result<Location> {
         let Range { start, end } = addresses;
-        if self.check_bounds {
-            // A copy that starts beyond its allocation is no longer seen as driver memory, but its base pointer is.
+        // A copy that starts beyond its allocation is no longer seen as driver memory, but its base pointer is.
+        let is_past_device_memory =
+            residence == Residence::Unknown && matches!(self.residence(base as u64)?, Residence::Device(..));
+        if self.check_bounds || is_past_device_memory {
             for anchor in [base as u64, start] {
                 if self.residence(anchor)? != Residence::Unknown {
                     self.blocks_around(side, anchor..end)?;

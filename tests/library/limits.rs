@@ -61,6 +61,19 @@ fn slow_pending_events_per_lane_and_waits_per_request() {
 }
 
 #[test]
+fn a_copy_that_starts_past_device_memory_is_not_taken_for_pageable() {
+    isolated(&[], || {
+        let fixture = Fixture::default();
+        let (host, device, eight) = (fixture.host(&[2; 8]), fixture.device(0, &[1; 100]), [Box3::sized([1, 1, 8])]);
+        let request = Request { dest_layout: Layout::Linearized(1 << 40), ..packed(&eight) };
+        let copy = RawCopy { source: host.pointer(), dest: device.pointer(), request, after: &[], after_native: &[] };
+        // SAFETY: it is refused before anything is copied.
+        let refusal = unsafe { fixture.lanes[0].copy_raw(&copy) };
+        assert_error(refusal, ErrorKind::InvalidRequest, &["overruns the destination"]);
+    });
+}
+
+#[test]
 fn checking_refuses_overruns_and_overlaps() {
     isolated(&[("CZE_CHECK", "on")], || {
         let fixture = Fixture::default();
