@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # host-instructions.sh PREFIX
 # Counts the library's host instructions for a repeated copy, from submission to release, with callgrind. The driver's
-# own are left out, so the emulator can stand in. It needs ZE_EMULATOR_OPENCL for the requests that take the kernel.
+# own are left out, so the emulator can stand in. The caller's 37 or so are counted too.
+# It needs ZE_EMULATOR_OPENCL for the requests that take the kernel.
 set -euo pipefail
 prefix=$1
 scratch=$(mktemp -d)

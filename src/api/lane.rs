@@ -208,7 +208,7 @@ impl Lane {
     ///
     /// # Safety
     /// As for [`Self::copy_raw`].
-    #[inline]
+    #[inline(always)]
     pub unsafe fn copy_raw_with(&self, copy: &RawCopy, flags: Flags) -> Result<Event> {
         // SAFETY: the caller's promise.
         unsafe { self.submit(copy, flags, false) }

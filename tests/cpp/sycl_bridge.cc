@@ -1,4 +1,4 @@
-// Kernel, copy, kernel stay in order with no wait on the host (scenario 8 in docs/guarantees.md).
+// Kernel, copy, kernel stay in order with no wait on the host (scenario 8 in docs/contributing/testing.md).
 //
 // With the argument `without-first-half` or `without-second-half` it leaves that half of the bridge out, and succeeds
 // only if the order then breaks. That shows that the test can tell.
@@ -169,7 +169,7 @@ void close_after_refusal(const cze::backend& backend, sycl::queue queue) {
 	CHECK(refused);
 }
 
-/// Scenario 29 in docs/guarantees.md.
+/// Scenario 29 in docs/contributing/testing.md.
 void copy_while_recording(const cze::backend& backend, sycl::queue queue) {
 	const auto values = backend.alloc_host<int>(2);
 	values[0] = 7;

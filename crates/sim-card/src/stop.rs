@@ -27,6 +27,6 @@ pub fn end_run(message: &str) -> ! {
 pub fn end_run_for_unknown(what: &str) -> ! {
     end_run(&format!(
         "the card does not know {what}. This driver, compiler or program needs more than is simulated. \
-         docs/simulated-card.md names the versions that are known to work; the rest must be added to crates/sim-card"
+         docs/contributing/simulated-card.md names the versions that are known to work; the rest must be added to crates/sim-card"
     ))
 }

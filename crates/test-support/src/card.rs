@@ -1,4 +1,4 @@
-//! Runs tests on Intel's driver over the simulated card, and steers that card. `docs/simulated-card.md` has the words.
+//! Runs tests on Intel's driver over the simulated card, and steers that card. `docs/contributing/simulated-card.md` has the words.
 
 use crate::Environment;
 use std::ffi::{CString, c_char};

@@ -1,4 +1,4 @@
-//! Steers the emulator of this process. `docs/emulator.md` lists the faults and figures.
+//! Steers the emulator of this process. `docs/contributing/emulator.md` lists the faults and figures.
 
 use std::ffi::{CString, c_char};
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! The text form of the faults. `docs/emulator.md` lists them.
+//! The text form of the faults. `docs/contributing/emulator.md` lists them.
 
 use crate::entry::{GATE, Injection};
 use crate::faults::{Faults, Loss, PeerFault};
@@ -22,7 +22,8 @@ const PEER_FAULTS: [(&str, PeerFault); 11] = [
 pub fn apply(list: &str) -> Result<(), String> {
     let outcome = list.split(',').map(str::trim).filter(|fault| !fault.is_empty()).try_for_each(|fault| {
         let (name, value) = fault.split_once('=').unwrap_or((fault, ""));
-        apply_one(name.trim(), value.trim()).ok_or(format!("{fault:?} is not a fault; docs/emulator.md lists them"))
+        apply_one(name.trim(), value.trim())
+            .ok_or(format!("{fault:?} is not a fault; docs/contributing/emulator.md lists them"))
     });
     scheduler::wake_all();
     outcome

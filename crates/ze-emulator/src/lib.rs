@@ -1,4 +1,4 @@
-//! A Level Zero driver that needs no GPU, and is harsher than one. `docs/emulator.md` is its manual.
+//! A Level Zero driver that needs no GPU, and is harsher than one. `docs/contributing/emulator.md` is its manual.
 //!
 //! Intel's loader finds the entry points in `api` through [`tables`]. They validate each call against `state`, and turn
 //! appends into `command`s, which `scheduler` runs on its own threads in any order that the specification allows.

@@ -10,7 +10,7 @@ use svg::node::element::{Line, Rectangle};
 
 const WIDTH: f64 = 960.0;
 const LEFT: f64 = 200.0;
-const RIGHT: f64 = WIDTH - 30.0;
+const RIGHT: f64 = WIDTH - 44.0;
 const TOP: f64 = 80.0;
 const STEP: f64 = 18.0;
 const TICKS: u64 = 5;

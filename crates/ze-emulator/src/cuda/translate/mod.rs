@@ -9,7 +9,7 @@ mod module;
 
 use module::{Module, Result, Type};
 use spirv::StorageClass;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 
 /// The name of the translated kernel.
 pub const ENTRY: &str = "entry";
@@ -29,10 +29,10 @@ pub fn translate(spirv: &[u8], kernel: &str) -> Result<Translation> {
     let entry = *module.entry_points.get(kernel).ok_or("the module has no such kernel")?;
     let (mut functions, mut wanted) = (BTreeMap::new(), vec![entry]);
     while let Some(id) = wanted.pop() {
-        if !functions.contains_key(&id) {
+        if let btree_map::Entry::Vacant(place) = functions.entry(id) {
             let function = function::translate(&module, id)?;
             wanted.extend(&function.callees);
-            functions.insert(id, function);
+            place.insert(function);
         }
     }
 
