@@ -147,7 +147,7 @@ impl Chooser {
             return Ok((staged, Reserved::Staged { patience }));
         }
         // SAFETY: the caller's promise.
-        if let Some(imports) = unsafe { Imports::of(transfer, &device) } {
+        if let Some(imports) = unsafe { Imports::of(transfer, &device, runner.devices()) } {
             let situation = Situation { kernel: false, ..self.situation(runner, transfer, plan, &imports.route) };
             let fallback =
                 if preferred.way == Way::Staged { Some(Fallback::OrdinaryMemory) } else { preferred.fallback };

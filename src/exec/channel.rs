@@ -208,10 +208,7 @@ impl Channel {
         let Position { waits, held, .. } = position;
         let most = held.len() + waits.events.len() + OWN_EVENTS;
         held.try_reserve(most).and(self.wait_list.try_reserve(most + waits.natives.len()))?;
-        if !waits.natives.is_empty() {
-            self.wait_list.extend(waits.natives);
-            held.push(Held::NativeWait(ze::Postponement::begin()));
-        }
+        self.wait_list.extend(waits.natives);
         let list_keeps_order = self.timeline.device.gpu.info.in_order_lists && !step.guarded;
         if let Some((previous, its_list)) = self.timeline.prepare(most)? {
             let is_ordered = list_keeps_order && its_list == list;
@@ -226,7 +223,14 @@ impl Channel {
         // The timeline's own steps are ordered already. They are held only so that their failure is passed on.
         let awaited =
             held.iter().filter_map(Held::dependency).filter(is_open).filter(|event| !self.timeline.has(event));
-        self.wait_list.extend(awaited.map(|event| event.signal().native.raw()));
+        let mut waits_outside = !waits.natives.is_empty();
+        for event in awaited {
+            self.wait_list.push(event.signal().native.raw());
+            waits_outside |= event.signal().timeline.device.index != self.timeline.device.index;
+        }
+        if waits_outside {
+            held.push(Held::OutsideWait(ze::Postponement::begin()));
+        }
         Ok(())
     }
 

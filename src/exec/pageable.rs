@@ -13,6 +13,7 @@ use crate::plan::{Block, Plan, cut_at_seams};
 use crate::queue::{Device, Event};
 use crate::ze::HostImport;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// The imports for a request's pageable sides.
@@ -23,18 +24,21 @@ pub(crate) struct Imports {
 }
 
 impl Imports {
-    /// `None` if the driver refuses.
+    /// `None` if the driver refuses, or if one of the backend's `devices` is lost. An import fails on that one, and under
+    /// i915 undoing it on the others waits for ever for any engine that waits for the lost one.
     ///
     /// # Safety
     /// The transfer's spans stay valid for as long as the result lives.
-    pub unsafe fn of(transfer: &Transfer, device: &Device) -> Option<Self> {
+    pub unsafe fn of(transfer: &Transfer, device: &Device, devices: &[Arc<Device>]) -> Option<Self> {
+        let all_are_alive = || devices.iter().all(|device| device.check_now().or_else(|_| device.alive()).is_ok());
         let import = |side: Location, span: Range<u64>| {
             if !side.is_pageable() {
                 return Some((None, side));
             }
             // SAFETY: the caller's promise.
-            let import =
-                unsafe { device.gpu.importer?.import(side.base as u64 + span.start..side.base as u64 + span.end) }?;
+            let import = unsafe {
+                device.gpu.importer?.import(side.base as u64 + span.start..side.base as u64 + span.end, all_are_alive)
+            }?;
             let location = Location::at(side.base, Place::Pinned).within(&import.addresses);
             Some((Some(import), location))
         };
@@ -96,7 +100,7 @@ pub(super) unsafe fn stage(
         let mut pipeline = Pipeline::new(buffers, leg, leg.plan.blocks());
         let event = match pipeline.run(submission, patience)? {
             Some(event) => event,
-            None => match Imports::of(transfer, leg.device) {
+            None => match Imports::of(transfer, leg.device, &submission.channels.devices) {
                 Some(imports) => {
                     let engine =
                         if imports.route.allows_compute_copies(leg.device) { leg.engine } else { Engine::Copy };

@@ -63,6 +63,11 @@ impl Runner {
         &self.device
     }
 
+    /// All of the backend's.
+    pub fn devices(&self) -> &[Arc<Device>] {
+        &self.channels.devices
+    }
+
     pub fn timeout(&self) -> Duration {
         self.channels.options.timeout
     }

@@ -12,6 +12,10 @@ const BLIT_PIXELS: u64 = 16384;
 /// An immediate list's command buffer cannot grow, and Intel's driver aborts from about 4,000 blits in one command.
 const MAX_BLITS: u64 = 2048;
 
+/// The last offset into an allocation that a region copy may touch. The driver's kernels see just under 4 GiB of it, and
+/// lose the very last byte, so this keeps a page clear of that.
+const REACH: u64 = (1 << 32) - 4096 - 1;
+
 /// What one region copy may be asked to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RegionLimits {
@@ -27,8 +31,7 @@ pub struct RegionLimits {
 
 impl RegionLimits {
     /// [`Self::compute_engine`], for pointers at the start of their allocations.
-    pub const COMPUTE: Self =
-        Self { width: u32::MAX, row_pitch: u32::MAX, span: u32::MAX, start: [u32::MAX as u64; 2] };
+    pub const COMPUTE: Self = Self { width: u32::MAX, row_pitch: u32::MAX, span: u32::MAX, start: [REACH; 2] };
 
     /// What the API itself allows.
     pub(super) const API: Self = Self { start: [u64::MAX; 2], ..Self::COMPUTE };
@@ -39,7 +42,7 @@ impl RegionLimits {
     /// Intel's region kernels index with 32 bits, and up to Alchemist reach only the first 4 GiB of an allocation.
     /// `depths` are the distances of the source and the destination pointer from the start of theirs.
     pub fn compute_engine(depths: [u64; 2]) -> Self {
-        match depths.map(|depth| u64::from(u32::MAX).checked_sub(depth)) {
+        match depths.map(|depth| REACH.checked_sub(depth)) {
             [Some(source), Some(dest)] => Self { start: [source, dest], ..Self::COMPUTE },
             _ => Self::NONE,
         }

@@ -41,7 +41,7 @@ static POSTPONEMENTS: AtomicUsize = AtomicUsize::new(0);
 static RELEASE_IS_DUE: AtomicBool = AtomicBool::new(false);
 
 /// While one exists, no import is released. An engine may then be waiting for an event that the program signals only
-/// after our call has returned, and the release would wait for that engine.
+/// after our call has returned, or for another device that may yet be lost. The release would wait for that engine.
 #[derive(Debug)]
 pub struct Postponement(());
 
@@ -117,15 +117,19 @@ impl Importer {
         }
     }
 
-    /// `None` if the driver refuses, as it does for read-only memory or past a limit on pinning.
+    /// `None` if the driver refuses, as it does for read-only memory or past a limit on pinning. `may_start` has the
+    /// last word, once no other import or release is in the way.
     ///
     /// # Safety
     /// The range stays allocated for as long as the result lives.
-    pub unsafe fn import(self, range: Range<u64>) -> Option<HostImport> {
+    pub unsafe fn import(self, range: Range<u64>, may_start: impl FnOnce() -> bool) -> Option<HostImport> {
         loader::api().ok()?;
         let mut import = HostImport { importer: self, leased: Vec::new(), addresses: range.clone(), seams: Vec::new() };
         // Declared after the import, so that a refusal lets go of the lock before the import's `drop` takes it.
         let mut imports = lock(&IMPORTS);
+        if !may_start() {
+            return None;
+        }
         let mut next = range.start;
         while next < range.end {
             // SAFETY: the caller's promise.

@@ -94,6 +94,23 @@ fn an_old_driver_loses_no_byte_of_an_allocation_over_4_gib() {
     isolated_on(&[profiles, engines, KERNEL_AND_NATIVE], copy_past_the_wrapped_size_of_an_allocation);
 }
 
+/// The rows end on the last byte before 4 GiB, and on the bytes round it.
+pub fn copy_rows_that_end_at_4_gib() {
+    const ROWS: [u64; 3] = [1, 6, 17];
+    let fixture = Fixture::default();
+    let (huge, boxes) = (fixture.backend.device_buffer(0, 5 << 30).unwrap(), [Box3::sized([1, 6, 16])]);
+    for (value, end) in (1..).zip((1 << 32) - 2..(1 << 32) + 3) {
+        let rows = huge.pointer().wrapping_byte_add(end - (5 * 17 + 16));
+        let [source, dest] = [value, 0].map(|value| fixture.device(0, &[value; 6 * 17]));
+        for (source, dest) in [(source.pointer(), rows), (rows, dest.pointer())] {
+            let copy = RawCopy { source, dest, request: in_place(ROWS, &boxes), after: &[], after_native: &[] };
+            // SAFETY: the rows fit at both pointers, and the copy is waited for.
+            unsafe { fixture.lanes[0].copy_raw(&copy) }.unwrap().wait(PATIENCE).unwrap();
+        }
+        assert_eq!(fixture.read(0, &dest), [&[value; 16][..], &[0]].concat().repeat(6));
+    }
+}
+
 pub fn allocate_more_than_the_card_has() {
     let backend = Fixture::default().backend;
     let memory = backend.device_info(0).unwrap().memory_bytes as usize;

@@ -307,3 +307,31 @@ fn small_uploads_stay_on_the_cpu_under_profiling_and_after_empty_requests() {
         });
     }
 }
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn pageable_memory_is_staged_while_an_engine_waits_for_a_lost_card() {
+    isolated_on(&[card::all(), ("CZE_STRATEGY", &["region"])], || {
+        const BYTES: usize = 2 << 20;
+        let fixture = Fixture::default();
+        let [healthy, doomed] = [0, 1].map(|device| [(); 2].map(|()| fixture.device(device, &[1; 64])));
+        let (other_lane, large) = (fixture.backend.lane(0).unwrap(), fixture.backend.device_buffer(0, BYTES).unwrap());
+        card::control("hold 1");
+        let never = fixture.copy_all(1, &doomed[0], &doomed[1], &[]).unwrap();
+        fixture.copy_all(0, &healthy[0], &healthy[1], &[never]).unwrap();
+        card::control("reset 1; release");
+        let (pageable, whole) = (vec![7u8; BYTES], [Box3::sized([1, 1, BYTES as u64])]);
+        let (source, request) = (pageable.as_ptr().cast(), packed(&whole));
+        let copy = RawCopy { source, dest: large.pointer(), request, after: &[], after_native: &[] };
+        // SAFETY: both sides have that size, and are never freed.
+        unsafe { other_lane.copy_raw(&copy) }.unwrap().wait(PATIENCE).unwrap();
+        assert_eq!(fixture.backend.counters().staged, 1);
+        finish_at_once()
+    });
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn a_region_that_ends_at_4_gib_keeps_its_last_byte() {
+    isolated_on(&[card::all(), ("CZE_STRATEGY", &["region"]), large::ENGINES], real_sizes::copy_rows_that_end_at_4_gib);
+}

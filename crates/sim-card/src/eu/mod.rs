@@ -17,7 +17,7 @@ use crate::model::{Family, Model};
 use crate::stop::{Outcome, Stop, unknown};
 use disassembler::Disassembler;
 use instruction::Instruction;
-use registers::STATE;
+use registers::{MESSAGE_CONTROL, STATE};
 use rustc_hash::FxHashMap;
 pub use surroundings::Bases;
 use surroundings::Surroundings;
@@ -156,6 +156,7 @@ fn dispatch(thread: &mut Thread, index: u32, launch: &Launch, group: u64, bases:
     header.iter().enumerate().for_each(|(word, &value)| registers.set_word(4 * word, value));
     // Kernels find their private memory by these ids of thread, EU and subslice, so each thread needs its own.
     registers.set_word(STATE, index & 7 | (index >> 3 & 3) << 4 | (index >> 5) << 11);
+    registers.set_word(MESSAGE_CONTROL, index >> 5);
     let mut next = register_bytes;
     let [width, height, _] = launch.group_size;
     for axis in 0..launch.local_id_axes as usize {

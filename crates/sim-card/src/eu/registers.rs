@@ -8,7 +8,9 @@ pub const ADDRESS: usize = FLAGS + 64;
 pub const CONTROL: usize = ADDRESS + 64;
 /// Reads as the mask of the lanes that are running.
 pub const CHANNEL_ENABLE: usize = CONTROL + 64;
-pub const STATE: usize = CHANNEL_ENABLE + 64;
+/// From Xe2 on, it holds the thread's subslice.
+pub const MESSAGE_CONTROL: usize = CHANNEL_ENABLE + 64;
+pub const STATE: usize = MESSAGE_CONTROL + 64;
 /// The lanes that the thread was started with.
 pub const DISPATCH_MASK: usize = STATE + 8;
 /// With room for the widest operand that could start in the last register.

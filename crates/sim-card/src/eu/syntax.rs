@@ -1,7 +1,7 @@
 //! Reads the disassembler's text, such as `(W&~f0.1) add (16|M0) (lt)f1.0 r4.0<1>:d r2.0<1;1,0>:d -1:w {I@1}`.
 
 use super::instruction::*;
-use super::registers::{ACCUMULATOR, ADDRESS, CHANNEL_ENABLE, CONTROL, FLAGS, STATE};
+use super::registers::{ACCUMULATOR, ADDRESS, CHANNEL_ENABLE, CONTROL, FLAGS, MESSAGE_CONTROL, STATE};
 
 pub fn parse(text: &str, length: u64, register_bytes: usize) -> Option<Instruction> {
     let code = text.split("//").next()?;
@@ -295,6 +295,7 @@ impl Reader {
             "a" => ADDRESS,
             "cr" => CONTROL,
             "ce" => CHANNEL_ENABLE,
+            "msg" => MESSAGE_CONTROL,
             "sr" => STATE,
             _ => return None,
         };
