@@ -7,7 +7,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::settings::Settings;
 use crate::base::sides::Sides;
 use crate::base::words::{Direction, Engine, Fallback, Strategy, Way};
-use crate::exec::{Imports, Location, Reserved, Route, Runner, Transfer, turn_never_came};
+use crate::exec::{Imports, Location, Reserved, Route, Runner, Transfer, an_engine_may_be_stuck, turn_never_came};
 use crate::kernel::Table;
 use crate::plan::trace::Place;
 use crate::plan::{Commands, Decision, Link, Plan, Reason, Situation, decide, hands_back, hands_back_peer_run};
@@ -165,6 +165,8 @@ impl Chooser {
             let message = "the driver cannot import the pageable memory, and has no pinned memory to stage it in";
             return Err(Error::new(ErrorKind::OutOfMemory, message).during(&device));
         }
+        // Behind a stuck engine the turn never comes, and every such call would block for a whole timeout.
+        let timeout = if an_engine_may_be_stuck(runner.devices()) { patience } else { timeout };
         if !await_turn(runner, timeout)? {
             return Err(turn_never_came(timeout).during(&device));
         }

@@ -15,7 +15,7 @@ mod transfer;
 
 pub(crate) use channel::{Channel, Options};
 pub(crate) use locate::Locator;
-pub(crate) use pageable::{Imports, turn_never_came};
+pub(crate) use pageable::{Imports, an_engine_may_be_stuck, turn_never_came};
 pub(crate) use parking::Parking;
 pub(crate) use runner::{Reserved, Runner};
 pub(crate) use transfer::{Location, Route, Transfer, Waits};

@@ -11,7 +11,7 @@ use crate::kernel::copy_on_cpu;
 use crate::plan::trace::Place;
 use crate::plan::{Block, Plan, cut_at_seams};
 use crate::queue::{Device, Event};
-use crate::ze::HostImport;
+use crate::ze::{HostImport, Postponement};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,20 +24,21 @@ pub(crate) struct Imports {
 }
 
 impl Imports {
-    /// `None` if the driver refuses, or if one of the backend's `devices` is lost. An import fails on that one, and under
-    /// i915 undoing it on the others waits for ever for any engine that waits for the lost one.
+    /// `None` if the driver refuses, or if an engine [may be stuck](an_engine_may_be_stuck). The import could then fail
+    /// on the lost device, and under i915 undoing it on the others would wait for that engine for ever.
     ///
     /// # Safety
     /// The transfer's spans stay valid for as long as the result lives.
     pub unsafe fn of(transfer: &Transfer, device: &Device, devices: &[Arc<Device>]) -> Option<Self> {
-        let all_are_alive = || devices.iter().all(|device| device.check_now().or_else(|_| device.alive()).is_ok());
         let import = |side: Location, span: Range<u64>| {
             if !side.is_pageable() {
                 return Some((None, side));
             }
             // SAFETY: the caller's promise.
             let import = unsafe {
-                device.gpu.importer?.import(side.base as u64 + span.start..side.base as u64 + span.end, all_are_alive)
+                device.gpu.importer?.import(side.base as u64 + span.start..side.base as u64 + span.end, || {
+                    !an_engine_may_be_stuck(devices)
+                })
             }?;
             let location = Location::at(side.base, Place::Pinned).within(&import.addresses);
             Some((Some(import), location))
@@ -69,6 +70,11 @@ impl Imports {
         // SAFETY: the caller's promise, and the step holds the imports.
         unsafe { submission.append_leg(&leg, true, self.sides.both().into_iter().flatten().collect()) }
     }
+}
+
+/// Whether one of the devices is lost, while some engine waits for an event from outside its own device.
+pub(crate) fn an_engine_may_be_stuck(devices: &[Arc<Device>]) -> bool {
+    Postponement::exists() && devices.iter().any(|device| device.check_now().or_else(|_| device.alive()).is_err())
 }
 
 pub(crate) fn turn_never_came(timeout: Duration) -> Error {
@@ -110,6 +116,7 @@ pub(super) unsafe fn stage(
                         pipeline.rest(),
                     );
                 }
+                None if an_engine_may_be_stuck(&submission.channels.devices) => return Err(turn_never_came(patience)),
                 None => pipeline.run(submission, timeout)?.ok_or_else(|| turn_never_came(timeout))?,
             },
         };

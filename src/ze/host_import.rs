@@ -50,6 +50,10 @@ impl Postponement {
         POSTPONEMENTS.fetch_add(1, SeqCst);
         Self(())
     }
+
+    pub fn exists() -> bool {
+        POSTPONEMENTS.load(SeqCst) > 0
+    }
 }
 
 impl Drop for Postponement {
