@@ -32,7 +32,8 @@ struct Maker {
 
 impl Maker {
     fn natives(&self, count: usize, are_timers: bool) -> Result<Vec<ze::Event>> {
-        let events = ze::EventPool::new(&self.context, count as u32, are_timers)
+        let times_on = are_timers.then(|| self.timeline.device.gpu.raw.raw());
+        let events = ze::EventPool::new(&self.context, count as u32, times_on)
             .and_then(|pool| (0..count as u32).map(|index| ze::Event::new(&pool, index)).collect());
         events.map_err(|failure| self.timeline.device.blame(failure))
     }

@@ -11,14 +11,18 @@ pub struct EventPool {
 }
 
 impl EventPool {
-    /// A host-visible pool, whose events every device of the context may wait for.
-    pub fn new(context: &Arc<Context>, count: u32, timestamps: bool) -> Result<Arc<Self>> {
+    /// A host-visible pool, whose events every device of the context may wait for. With `times_on`, they are timers
+    /// for that device alone: in a pool for all devices, a B580 that is not the first gets no timestamps for copies
+    /// that the driver makes on the CPU, and each query then spins for 5 s.
+    pub fn new(context: &Arc<Context>, count: u32, times_on: Option<ze_device_handle_t>) -> Result<Arc<Self>> {
+        let (timestamps, devices) = (times_on.is_some(), times_on.as_slice());
+        let first_device = devices.first().map_or(std::ptr::null(), std::ptr::from_ref);
         let flags = ZE_EVENT_POOL_FLAG_HOST_VISIBLE | if timestamps { ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP } else { 0 };
         let desc =
             ze_event_pool_desc_t { stype: ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, flags, count, ..Default::default() };
         let mut raw = Default::default();
-        // SAFETY: the context is live; the descriptor and the output are locals.
-        unsafe { call!(zeEventPoolCreate(context.raw, &desc, 0, std::ptr::null(), &mut raw)) }?;
+        // SAFETY: the context is live; the descriptor, the devices and the output are locals.
+        unsafe { call!(zeEventPoolCreate(context.raw, &desc, devices.len() as u32, first_device, &mut raw)) }?;
         Ok(Arc::new(Self { raw, _context: context.clone() }))
     }
 }

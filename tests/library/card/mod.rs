@@ -335,3 +335,17 @@ fn pageable_memory_is_staged_while_an_engine_waits_for_a_lost_card() {
 fn a_region_that_ends_at_4_gib_keeps_its_last_byte() {
     isolated_on(&[card::all(), ("CZE_STRATEGY", &["region"]), large::ENGINES], real_sizes::copy_rows_that_end_at_4_gib);
 }
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn a_small_upload_has_a_device_time_on_every_card_of_a_node() {
+    isolated_on(&[card::all(), ("CZE_STRATEGY", &["region"])], || {
+        let fixture = Fixture::with(|config| config.profiling = true);
+        for device in 0..2 {
+            let (source, dest) = (fixture.host(&[1; 1024]), fixture.backend.device_buffer(device, 1024).unwrap());
+            let upload = fixture.copy_all(device, &source, &dest, &[]).unwrap();
+            upload.wait(PATIENCE).unwrap();
+            assert!(upload.device_time().unwrap().is_some());
+        }
+    });
+}

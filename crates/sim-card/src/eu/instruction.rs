@@ -163,6 +163,8 @@ pub enum Action {
     /// The other lanes.
     BranchUnless(i64),
     Call(i64),
+    /// The register that starts at this byte holds the function's offset among the context's code.
+    CallAbsolute(usize),
     Return,
     Calculate(Calculation),
     Send(Message),

@@ -97,8 +97,16 @@ impl ExecutionUnits {
             dispatch(thread, index as u32, launch, group, bases, model.register_bytes);
         }
         let code = bases.code + u64::from(launch.kernel);
-        let around =
-            &mut Surroundings { model, bases, binding_table: launch.binding_table, space, cache, local_memory, counts };
+        let around = &mut Surroundings {
+            model,
+            bases,
+            kernel: launch.kernel,
+            binding_table: launch.binding_table,
+            space,
+            cache,
+            local_memory,
+            counts,
+        };
         // Each round takes every thread to the next barrier.
         while !running.is_empty() {
             let mut at_barrier = Vec::new();
@@ -107,7 +115,7 @@ impl ExecutionUnits {
                     if around.counts.instructions >= instruction_limit {
                         return Ok(());
                     }
-                    let address = code + thread.next_position();
+                    let address = code.wrapping_add(thread.next_position());
                     let low = space.load64(address)?;
                     let high = if low & COMPACTED == 0 { space.load64(address + 8)? } else { 0 };
                     let bits = u128::from(high) << 64 | u128::from(low);

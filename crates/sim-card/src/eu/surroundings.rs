@@ -20,6 +20,8 @@ pub struct Bases {
 pub struct Surroundings<'a> {
     pub model: &'a Model,
     pub bases: &'a Bases,
+    /// Where the kernel starts among the context's code.
+    pub kernel: u32,
     pub binding_table: u32,
     pub space: &'a AddressSpace,
     pub cache: Cache<'a>,

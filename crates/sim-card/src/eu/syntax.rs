@@ -30,6 +30,10 @@ pub fn parse(text: &str, length: u64, register_bytes: usize) -> Option<Instructi
         // Its target is the loop's `while`, which is never compacted.
         "break" => Action::Branch(target(1)? + 16),
         "call" => Action::Call(target(1)?),
+        "calla" => match reader.location(words.get(1)?, 4)? {
+            Location::Direct(start) => Action::CallAbsolute(start),
+            _ => return None,
+        },
         "ret" => Action::Return,
         "send" if options.contains("EOT") => Action::End,
         "send" => Action::Send(reader.message(suffix, &words)?),

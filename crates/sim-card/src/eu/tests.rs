@@ -29,7 +29,8 @@ impl Bench {
         let (space, bases, counts) = (&self.space, &self.bases, &mut self.counts);
         let mut caches = crate::memory::Caches::new(1);
         let (cache, local_memory) = (caches.of(0), &mut [0; 64]);
-        let around = &mut Surroundings { model: &A770, bases, binding_table: 0, space, cache, local_memory, counts };
+        let around =
+            &mut Surroundings { model: &A770, bases, kernel: 0, binding_table: 0, space, cache, local_memory, counts };
         while let Some(text) = program.get(self.thread.next_position() as usize / 16) {
             if self.thread.step(&syntax::parse(text, 16, 32).expect(text), around)? == Some(Pause::End) {
                 break;
@@ -151,4 +152,17 @@ fn a_kernel_can_read_which_lanes_run() {
         r2_after(&["(W) mov (1|M0) r2.0<1>:ud ce<0;1,0>:ud", "(W) mov (1|M0) r2.1<1>:ud sr0.2<0;1,0>:ud"])[..2],
         [0xff; 2]
     );
+}
+
+#[test]
+fn a_function_is_called_through_a_register_and_returns() {
+    let program = [
+        "(W) mov (1|M0) r9.0<1>:ud 0x40:ud",
+        "calla (8|M0) r9.0 r9.0",
+        "add (8|M0) r2.0<1>:d r2.0<1;1,0>:d 1:w",
+        "send.gtwy (8|M0) null r1 null:0 0x0 0x02000010 {EOT}",
+        "mov (8|M0) r2.0<1>:d r1.0<1;1,0>:d",
+        "ret (8|M0) r9.0",
+    ];
+    assert_eq!(r2_after(&program), [1, 2, 3, 4, 5, 6, 7, 8]);
 }

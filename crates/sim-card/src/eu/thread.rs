@@ -120,7 +120,11 @@ impl Thread {
                 let callee = Flow { position: here.wrapping_add_signed(*offset), active: taken, ..Flow::default() };
                 self.callers.push(std::mem::replace(flow, callee));
             }
-            Action::Jump(_) | Action::Branch(_) | Action::Call(_) => {}
+            Action::CallAbsolute(register) if taken != 0 => {
+                let position = u64::from(self.registers.word(*register)).wrapping_sub(around.kernel.into());
+                self.callers.push(std::mem::replace(flow, Flow { position, active: taken, ..Flow::default() }));
+            }
+            Action::Jump(_) | Action::Branch(_) | Action::Call(_) | Action::CallAbsolute(_) => {}
             Action::Return => {
                 flow.active &= !taken;
                 if flow.active | flow.waiting == 0 {
