@@ -43,6 +43,8 @@ impl Context {
             ZE_MEMORY_TYPE_DEVICE => Residence::Device(device, properties.id),
             ZE_MEMORY_TYPE_SHARED if device != Default::default() => Residence::Shared(device),
             ZE_MEMORY_TYPE_HOST | ZE_MEMORY_TYPE_HOST_IMPORTED | ZE_MEMORY_TYPE_SHARED => Residence::Host,
+            // Release 24.13 knows no type for a block of virtual memory, but does name its device.
+            _ if device != Default::default() => Residence::Device(device, properties.id),
             _ => Residence::Unknown,
         })
     }

@@ -138,7 +138,12 @@ fn memory_of_device_1() -> String {
         format!("type {}, of device 1 {}, {results}", properties.r#type, owner == other.device)
     };
     let seen = [far.pointer(), shared_memory(other, 64)].map(try_out).join("; ");
-    assert_eq!(bare.barrier(bare.events[0], &[]) | bare.wait(PATIENCE), 0);
+    // On release 24.13, a copy that is refused leaves the list so that nothing on it ever ends.
+    if bare.barrier(bare.events[0], &[]) == ZE_RESULT_SUCCESS {
+        assert_eq!(bare.wait(PATIENCE), ZE_RESULT_SUCCESS);
+    } else {
+        std::mem::forget((near, far, bare));
+    }
     seen
 }
 
@@ -173,7 +178,7 @@ fn reset() -> String {
     assert_eq!(bare.copy(source.pointer(), dest.pointer(), 64, bare.events[0]) | bare.wait(PATIENCE), 0);
     match (card::is_present(), std::env::var("ZE_EMULATOR_PROFILE").as_deref()) {
         (true, _) => card::control("reset 0"),
-        (_, Ok("arc-a770")) => emulator::inject("reset=0"),
+        (_, Ok("arc-a770" | "arc-a770-24.13")) => emulator::inject("reset=0"),
         _ => emulator::inject("lose-silently=0"),
     }
     let append = bare.copy(source.pointer(), dest.pointer(), 64, bare.events[1]);
