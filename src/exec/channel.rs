@@ -223,13 +223,15 @@ impl Channel {
         // The timeline's own steps are ordered already. They are held only so that their failure is passed on.
         let awaited =
             held.iter().filter_map(Held::dependency).filter(is_open).filter(|event| !self.timeline.has(event));
-        let mut waits_outside = !waits.natives.is_empty();
+        let mut waits_for_peer = false;
         for event in awaited {
             self.wait_list.push(event.signal().native.raw());
-            waits_outside |= event.signal().timeline.device.index != self.timeline.device.index;
+            waits_for_peer |= event.signal().timeline.device.index != self.timeline.device.index;
         }
-        if waits_outside {
-            held.push(Held::OutsideWait(ze::Postponement::begin()));
+        if !waits.natives.is_empty() {
+            held.push(Held::NativeWait(ze::Postponement::begin()));
+        } else if waits_for_peer {
+            held.push(Held::PeerWait(ze::Postponement::begin()));
         }
         Ok(())
     }

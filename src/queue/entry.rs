@@ -33,8 +33,10 @@ pub(crate) enum Held {
     Awaited(Event),
     /// A device whose memory it touches. It fails if that is lost.
     Peer(Arc<Device>),
-    /// It waits for a caller's native event, or for another device.
-    OutsideWait(ze::Postponement),
+    /// It waits for a caller's native event, of which we know nothing.
+    NativeWait(ze::Postponement),
+    /// It waits for an event of another device, which may yet be lost.
+    PeerWait(ze::Postponement),
     Gate(Marker),
     /// Those of its first command, and of its last if that is another.
     Timers(Marker, Option<Marker>),

@@ -283,7 +283,7 @@ impl Timeline {
         // is that one or ends by itself, unless it waits for another list.
         let is_outside = |held: &Held| match held.dependency() {
             Some(event) => !self.has(event) && event.state().commands_may_run(),
-            None => matches!(held, Held::OutsideWait(_)),
+            None => matches!(held, Held::NativeWait(_)),
         };
         let waits_for_another_list = |(index, (entry, _)): (usize, &(Entry, _))| {
             entry.event.state() == State::Stranded
