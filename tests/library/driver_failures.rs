@@ -97,7 +97,8 @@ fn slow_every_call_of_the_start_up_checks_can_fail() {
             };
             let copies = emulator::growth(emulator::commands, || start(&|| {}).unwrap());
             assert!(copies > 2, "the probes must be among the calls");
-            assert!(sweep("fail", start) > 5 * copies && sweep("fail-from", start) > 5 * copies);
+            // Each copy takes an append, an event and a query. How many more queries it takes depends on timing.
+            assert!(sweep("fail", start) > 3 * copies && sweep("fail-from", start) > 3 * copies);
         });
     }
 }
