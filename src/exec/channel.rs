@@ -6,7 +6,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::sides::Sides;
 use crate::base::words::{Engine, Summary};
 use crate::kernel::{CopyKernel, Table, Tables};
-use crate::plan::{self, Append, Command, Commands, Family, Plan, RegionLimits, Rules, Signal};
+use crate::plan::{self, Append, Command, Family, Plan, RegionLimits, Rules, Signal};
 use crate::queue::{Device, Entry, Event, EventPool, Held, ListId, Lists, Marker, Observer, State, Timeline};
 use crate::ze;
 use level_zero_sys::ze_event_handle_t;
@@ -37,6 +37,13 @@ pub(super) enum Work<'a> {
     Launch(&'a Plan<'a>, Table),
 }
 
+impl Work<'_> {
+    fn has_later_1d_copy(&self) -> bool {
+        let Self::Native(plan, limits) = self else { return false };
+        plan.native_commands(limits).skip(1).any(|command| matches!(command, Command::Plain { .. }))
+    }
+}
+
 /// Commands on one engine, with one event for their end.
 #[derive(Clone, Copy)]
 pub(super) struct Step<'a> {
@@ -44,8 +51,8 @@ pub(super) struct Step<'a> {
     pub engine: Engine,
     pub work: Work<'a>,
     pub bases: Sides<*const c_void>,
-    /// See [`Rules::guarded`].
-    pub guarded: bool,
+    /// Whether it is a native copy of host memory, which the driver may make on the CPU: see [`Rules::guarded`].
+    pub may_be_on_cpu: bool,
     /// Whether it may be the device's first use of a peer's allocation.
     pub imports_from_peer: bool,
 }
@@ -209,7 +216,7 @@ impl Channel {
         let most = held.len() + waits.events.len() + OWN_EVENTS;
         held.try_reserve(most).and(self.wait_list.try_reserve(most + waits.natives.len()))?;
         self.wait_list.extend(waits.natives);
-        let list_keeps_order = self.timeline.device.gpu.info.in_order_lists && !step.guarded;
+        let list_keeps_order = self.timeline.device.gpu.info.in_order_lists && !step.may_be_on_cpu;
         if let Some((previous, its_list)) = self.timeline.prepare(most)? {
             let is_ordered = list_keeps_order && its_list == list;
             // A query costs less than a wait on the device.
@@ -298,13 +305,13 @@ impl Channel {
             in_order: device.gpu.info.in_order_lists,
             timed: self.timeline.observer.profiling,
             waits: self.wait_list.len(),
-            guarded: step.guarded,
+            guarded: step.may_be_on_cpu && step.work.has_later_1d_copy(),
         };
-        // There a signal does what a closing barrier would, and keeps the driver's quick copies on the CPU: see `Lists`.
-        let signals_alone = rules.in_order && step.engine == Engine::Copy;
         let list = self.lists.get(list);
         let [mut gate, mut first_timer, mut last_timer]: [Option<Marker>; 3] = Default::default();
         let mut call = |Append { command, waits, signal }: Append<Operation>| -> Result<()> {
+            // Unlike a barrier, a signal keeps the driver's quick copies on the CPU: see `Lists`. It flushes no cache.
+            let signals_alone = rules.in_order && (step.engine == Engine::Copy || signal == Some(Signal::Gate));
             let gate_event = gate.as_ref().map(|gate| gate.raw());
             let signal = match signal {
                 Some(Signal::Gate) => Some(gate.insert(self.events.take_marker(false)?).raw()),
@@ -340,8 +347,7 @@ impl Channel {
             Work::Barrier => plan::sequence(rules, [], &mut call),
             Work::Run(plan) => plan::sequence(rules, [Operation::Copy(Command::for_single_run(plan))], &mut call),
             Work::Native(plan, limits) => {
-                let commands = plan.blocks().flat_map(|block| Commands::new(block, &limits));
-                plan::sequence(rules, commands.map(Operation::Copy), &mut call)
+                plan::sequence(rules, plan.native_commands(&limits).map(Operation::Copy), &mut call)
             }
             Work::Launch(plan, table) => {
                 self.tables.keep_until(table, self.submitted);

@@ -74,7 +74,7 @@ impl Imports {
 
 /// Whether one of the devices is lost, while some engine waits for an event from outside its own device.
 pub(crate) fn an_engine_may_be_stuck(devices: &[Arc<Device>]) -> bool {
-    Postponement::exists() && devices.iter().any(|device| device.check_now().or_else(|_| device.alive()).is_err())
+    Postponement::exists() && devices.iter().any(|device| device.check_for_loss().is_err())
 }
 
 pub(crate) fn turn_never_came(timeout: Duration) -> Error {
@@ -121,6 +121,6 @@ pub(super) unsafe fn stage(
             },
         };
         // After a reset the driver may copy a small piece on the CPU, and call that a success.
-        leg.device.check_now().or_else(|_| leg.device.alive()).map(|()| event)
+        leg.device.check_for_loss().map(|()| event)
     }
 }

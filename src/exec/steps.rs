@@ -52,8 +52,15 @@ impl<'a> Leg<'a> {
             Strategy::Region => Work::Native(plan, route.region_limits(device, engine)),
             Strategy::Plain | Strategy::Rows => Work::Native(plan, RegionLimits::NONE),
         };
-        let guarded = self.strategy != Strategy::Kernel && route.any(Location::is_on_host);
-        Step { device: device.index, engine, work, bases: route.map(|side| side.base), guarded, imports_from_peer }
+        let may_be_on_cpu = self.strategy != Strategy::Kernel && route.any(Location::is_on_host);
+        Step {
+            device: device.index,
+            engine,
+            work,
+            bases: route.map(|side| side.base),
+            may_be_on_cpu,
+            imports_from_peer,
+        }
     }
 
     /// Its one step, if it is sure to have no other.
@@ -75,8 +82,14 @@ pub(super) fn each_step(
 ) -> Result<()> {
     let &Leg { device, plan, route, engine, strategy, .. } = leg;
     let (bases, is_native) = (route.map(|side| side.base), strategy != Strategy::Kernel);
-    let barrier =
-        Step { device: device.index, engine, work: Work::Barrier, bases, guarded: false, imports_from_peer: false };
+    let barrier = Step {
+        device: device.index,
+        engine,
+        work: Work::Barrier,
+        bases,
+        may_be_on_cpu: false,
+        imports_from_peer: false,
+    };
     if plan.shape().bytes == 0 {
         return visit(&barrier, true);
     }
@@ -86,9 +99,9 @@ pub(super) fn each_step(
         for peer in [source, dest.filter(|&dest| Some(dest) != source)].into_iter().flatten() {
             visit(&Step { device: peer, ..flush }, false)?;
         }
-        let may_be_on_cpu =
+        let cpu_may_download =
             is_native && route.dest.is_on_host() && (plan.shape().runs > 1 || plan.shape().bytes <= CPU_DOWNLOAD_BYTES);
-        if engine == Engine::Copy || may_be_on_cpu {
+        if engine == Engine::Copy || cpu_may_download {
             visit(&flush, false)?;
         }
     }
@@ -100,9 +113,9 @@ pub(super) fn each_step(
         && let Some(Block { source, dest, .. }) = plan.blocks().next()
     {
         let engine = if route.allows_compute_copies(device) { Engine::Compute } else { Engine::Copy };
-        let (first_byte, guarded) =
+        let (first_byte, may_be_on_cpu) =
             ([Block::contiguous(source.offset, dest.offset, 1)], route.any(Location::is_on_host));
-        visit(&Step { engine, work: Work::Run(&Plan::of_blocks(&first_byte)), guarded, ..copy }, false)?;
+        visit(&Step { engine, work: Work::Run(&Plan::of_blocks(&first_byte)), may_be_on_cpu, ..copy }, false)?;
     }
     visit(&copy, true)
 }

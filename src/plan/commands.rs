@@ -181,3 +181,10 @@ impl Iterator for Commands {
         })
     }
 }
+
+impl Plan<'_> {
+    /// The native calls for all of its blocks.
+    pub(crate) fn native_commands(&self, limits: &RegionLimits) -> impl Iterator<Item = Command> {
+        self.blocks().flat_map(|block| Commands::new(block, limits))
+    }
+}

@@ -11,8 +11,9 @@ pub struct Rules {
     pub timed: bool,
     /// The events that the step waits for.
     pub waits: usize,
-    /// Whether every command needs an event of its own to wait for. Intel's driver takes short cuts with a 1D copy of
-    /// host memory that has none: it reads ordinary memory during the append, or blocks and then copies on the CPU.
+    /// Whether the commands after the first must be kept off the CPU. Intel's driver makes a small 1D copy of host
+    /// memory there, unless the copy waits for an event that nobody has seen signalled. It first drains an in-order
+    /// list, so the append would block for as long as an earlier command is held up.
     pub guarded: bool,
 }
 
@@ -30,7 +31,8 @@ pub enum Waits {
 /// What one append signals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
-    /// That the step's events have all come. Many commands then wait for one event, and not each for many.
+    /// That the step's events have all come. Many commands then wait for one event, and not each for many. The host
+    /// does not look at it until the step has ended, so it also serves [`Rules::guarded`].
     Gate,
     /// The timer of the first command.
     First,
@@ -63,8 +65,7 @@ pub fn sequence<C, E>(
     let mut waits = if rules.waits > 0 { Waits::All } else { Waits::Nothing };
     let Some(mut command) = commands.next() else { return append(barrier(waits, Some(Signal::End))) };
     let several = commands.peek().is_some();
-    let each_waits = rules.guarded || !rules.in_order;
-    if each_waits && several && rules.waits > 1 {
+    if !rules.in_order && several && rules.waits > 1 {
         append(barrier(std::mem::replace(&mut waits, Waits::Gate), Some(Signal::Gate)))?;
     }
     let closing_barrier = rules.timed || (several && !rules.in_order);
@@ -80,12 +81,14 @@ pub fn sequence<C, E>(
             (_, None) if !closing_barrier => Some(Signal::End),
             _ => None,
         };
-        append(Append {
-            command: Some(command),
-            waits: if index == 0 || each_waits { waits } else { Waits::Nothing },
-            signal,
-        })?;
+        append(Append { command: Some(command), waits, signal })?;
         let Some(next) = next else { break };
+        if index == 0 && rules.in_order {
+            waits = if rules.guarded { Waits::Gate } else { Waits::Nothing };
+            if rules.guarded {
+                append(barrier(Waits::Nothing, Some(Signal::Gate)))?;
+            }
+        }
         command = next;
     }
     if closing_barrier { append(barrier(Waits::Nothing, Some(Signal::End))) } else { Ok(()) }

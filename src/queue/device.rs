@@ -95,9 +95,15 @@ impl Device {
     #[inline(always)]
     pub fn check_before_success(&self, now: Timestamp) -> Result<()> {
         if self.status_due_at_end.claim(now) {
-            let _ = self.check_now();
+            return self.check_for_loss();
         }
         self.alive()
+    }
+
+    /// Asks the driver, and fails only if the device is lost.
+    #[inline(never)]
+    pub fn check_for_loss(&self) -> Result<()> {
+        self.check_now().or_else(|_| self.alive())
     }
 
     /// Like [`Self::alive`], and asks the driver.

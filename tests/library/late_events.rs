@@ -61,6 +61,34 @@ pub fn see_an_imported_copy_end_while_a_later_one_waits() {
     assert!(second == [7; 1 << 16]);
 }
 
+/// The driver would make the short runs on the CPU, after waiting for the long one before them. That one is held up by
+/// another lane's wait for the event that this thread has yet to signal.
+pub fn upload_runs_of_mixed_sizes_behind_another_lanes_wait() {
+    const BYTES: u64 = 1 << 20;
+    let (fixture, pattern) = (Fixture::default(), copy_check::pattern(BYTES as usize).collect::<Vec<_>>());
+    let (host, other_lane) = (fixture.host(&pattern), fixture.backend.lane(0).unwrap());
+    let (blocker, whole) = (fixture.backend.device_buffer(0, BYTES as usize).unwrap(), [Box3::sized([1, 1, BYTES])]);
+    for lengths in [[BYTES / 2, 64, 64], [64, BYTES / 2, 64]] {
+        let (device, late) = (fixture.device(0, &vec![0; pattern.len()]), LateEvent::new(&fixture));
+        let starts = [0, lengths[0] + 8, lengths[0] + lengths[1] + 16];
+        let runs = [0, 1, 2].map(|run| Box3::at([0, 0, starts[run]], [1, 1, lengths[run]]));
+        // SAFETY: both buffers have that size, and the copy is waited for.
+        let posted = unsafe { post(&other_lane, host.pointer(), blocker.pointer(), packed(&whole), &late) };
+        let upload = fixture.lanes[0].copy(&host, &device, &in_place([1, 1, BYTES], &runs), &[]).unwrap();
+        late.signal();
+        posted.wait(PATIENCE).and(upload.wait(PATIENCE)).unwrap();
+        let mut expected = vec![0; pattern.len()];
+        for run in runs.map(|run| run.min[2] as usize..run.max[2] as usize) {
+            expected[run.clone()].copy_from_slice(&pattern[run]);
+        }
+        assert!(fixture.read(0, &device) == expected);
+    }
+}
+
+/// The settings under which those runs are 1D copies on one engine.
+pub const NATIVE_ON_EACH_ENGINE: [(&str, &[&str]); 2] =
+    [("CZE_STRATEGY", &["region"]), ("CZE_ENGINE", &["copy", "compute"])];
+
 /// With nothing to wait for, so many rows would be relayed.
 pub fn work_on_a_peer_while_a_copy_of_its_memory_waits() {
     const TALL: [u64; 3] = [1, 8192, 2];
@@ -132,6 +160,13 @@ fn pageable_memory_may_be_posted_and_the_driver_never_sees_it() {
         see_an_imported_copy_end_while_a_later_one_waits();
         assert_eq!(emulator::count("*ordinary-memory"), 0);
     });
+}
+
+#[test]
+fn an_upload_in_several_commands_does_not_block_behind_another_lane() {
+    let [strategy, engines] = NATIVE_ON_EACH_ENGINE;
+    let axes = [LIST_KINDS, strategy, engines, ("ZE_EMULATOR_FAULTS", &["host-short-cuts"])];
+    isolated_on(&axes, upload_runs_of_mixed_sizes_behind_another_lanes_wait);
 }
 
 #[test]

@@ -60,8 +60,11 @@ fn every_step_waits_before_it_starts_and_signals_after_it_has_ended() {
         for &index in commands.iter().chain([&end]) {
             assert_eq!(before[index] >> 63 == 1, rules.waits > 0, "{context}");
         }
-        let is_bare = |&index: &usize| all[index].waits == Waits::Nothing;
-        assert!(!(rules.guarded && rules.waits > 0 && commands.iter().any(is_bare)), "a short cut: {context}");
+        let gates = signalling(Signal::Gate);
+        assert!(gates.iter().all(|&gate| all[gate].command.is_none()), "the CPU could signal the gate: {context}");
+        for &index in commands.iter().skip(1).filter(|_| rules.guarded && rules.in_order) {
+            assert!(all[index].waits == Waits::Gate && gates[0] < index, "a short cut: {context}");
+        }
         assert!(
             rules.waits < 2 || all.iter().filter(|append| append.waits == Waits::All).count() == 1,
             "quadratic: {context}"
@@ -72,8 +75,7 @@ fn every_step_waits_before_it_starts_and_signals_after_it_has_ended() {
         for &index in commands.iter().filter(|_| rules.timed) {
             assert!(has_ended_at(index, timers[0]) && has_ended_at(timers[timers.len() - 1], index), "{context}");
         }
-        let needs_no_barrier =
-            !rules.timed && (count == 1 || (count > 1 && rules.in_order && !(rules.guarded && rules.waits > 1)));
+        let needs_no_barrier = !rules.timed && (count == 1 || (count > 1 && rules.in_order && !rules.guarded));
         assert_eq!(all.len() == count, needs_no_barrier, "{context}");
     }
 }

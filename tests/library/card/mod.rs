@@ -285,6 +285,14 @@ fn a_repeated_request_is_checked_afresh_once_its_memory_has_changed() {
 
 #[test_with::env(TEST_SIM_CARD)]
 #[test]
+fn an_upload_in_several_commands_does_not_block_behind_another_lane() {
+    let [strategy, engines] = late_events::NATIVE_ON_EACH_ENGINE;
+    let axes = [card::all(), strategy, engines, ("SIM_CARD_COUNT", &["1"])];
+    isolated_on(&axes, late_events::upload_runs_of_mixed_sizes_behind_another_lanes_wait);
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
 fn small_uploads_stay_on_the_cpu_under_profiling_and_after_empty_requests() {
     for profiling in [false, true] {
         isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["1"]), ("CZE_STRATEGY", &["region"])], || {

@@ -173,7 +173,7 @@ pub extern "C" fn zeCommandListAppendMemoryCopy(
         let driver = state.lists.get(list.0)?.engine.device.driver;
         let imported = state.host_import_at(driver, source).map(|_| ZE_MEMORY_TYPE_HOST);
         let source_type = state.allocation_at(source).map(|allocation| allocation.memory_type).or(imported);
-        if short_cut && source_type == Some(ZE_MEMORY_TYPE_HOST) {
+        if short_cut && source_type == Some(ZE_MEMORY_TYPE_HOST) && state.lists.get(list.0)?.in_order {
             let device = state.lists.get(list.0)?.engine.device;
             scheduler::wait_for_stream(state, list.0, device, u64::MAX)?;
         } else {
