@@ -1,7 +1,7 @@
 //! Finds out where a request's memory lives. A side is judged by all of its span, and not by its first byte alone.
 
 use super::transfer::{Location, Route};
-use crate::base::error::{Error, ErrorKind, Result, invalid_request, no_peer_access};
+use crate::base::error::{Result, invalid_request, no_peer_access};
 use crate::base::sides::Sides;
 use crate::plan::trace::Place;
 use crate::plan::{Plan, try_find_overlap};
@@ -24,7 +24,6 @@ pub(crate) struct Locator<'a> {
 }
 
 impl Locator<'_> {
-    #[inline(always)]
     pub fn locate(&self, plan: &Plan, source: *const c_void, dest: *const c_void) -> Result<Route> {
         if plan.shape().bytes == 0 {
             return Ok(Sides { source, dest }.map(|base| Location::at(base, Place::Pinned)));
@@ -48,42 +47,17 @@ impl Locator<'_> {
         candidates.find(|device| device.gpu.own_handles.iter().any(|member| member.raw() == handle))
     }
 
-    /// Most sides lie within one allocation, which is pinned or the device's own.
-    #[inline(always)]
     fn locate_side(&self, side: &str, base: *const c_void, span: Range<u64>) -> Result<Location> {
-        let end = match (base as u64).checked_add(span.end) {
-            Some(end) if !base.is_null() => end,
-            _ => return Err(unusable_pointer(side, base)),
+        if base.is_null() {
+            return invalid_request(format!("the {side} pointer is null"));
+        }
+        let Some(end) = (base as u64).checked_add(span.end) else {
+            return invalid_request(format!(
+                "the {side} pointer plus the size of the copy overflows the address space"
+            ));
         };
         let start = base as u64 + span.start;
         let residence = self.residence(start)?;
-        let usual = match residence {
-            _ if self.check_bounds => None,
-            Residence::Host => Some((Place::Pinned, 0)),
-            Residence::Device(handle, id) if handle == self.device.gpu.raw.raw() => {
-                Some((Place::Device(self.device.index), id))
-            }
-            _ => None,
-        };
-        if let Some((place, id)) = usual {
-            let allocation = self.allocation_around(start)?;
-            if end <= allocation.end {
-                return Ok(Location { id, ..Location::at(base, place).within(&allocation) });
-            }
-        }
-        self.locate_any_side(side, base, start..end, residence)
-    }
-
-    /// `residence` is that of the first of the addresses.
-    #[inline(never)]
-    fn locate_any_side(
-        &self,
-        side: &str,
-        base: *const c_void,
-        addresses: Range<u64>,
-        residence: Residence,
-    ) -> Result<Location> {
-        let Range { start, end } = addresses;
         // A copy that starts beyond its allocation is no longer seen as driver memory, but its base pointer is.
         let is_past_device_memory =
             residence == Residence::Unknown && matches!(self.residence(base as u64)?, Residence::Device(..));
@@ -158,19 +132,11 @@ impl Locator<'_> {
         Ok(None)
     }
 
-    #[inline(always)]
     fn residence(&self, address: u64) -> Result<Residence> {
         self.context.residence(address as _).map_err(|failure| self.device.blame(failure))
     }
 
-    #[inline(always)]
     fn allocation_around(&self, address: u64) -> Result<Range<u64>> {
         self.context.allocation_around(address as _).map_err(|failure| self.device.blame(failure))
     }
-}
-
-#[cold]
-fn unusable_pointer(side: &str, base: *const c_void) -> Error {
-    let fault = if base.is_null() { "is null" } else { "plus the size of the copy overflows the address space" };
-    Error::new(ErrorKind::InvalidRequest, format!("the {side} pointer {fault}"))
 }

@@ -155,20 +155,6 @@ impl Runner {
             // SAFETY: the caller's promise.
             return unsafe { self.channels.append_only_step(&step, transfer, transfer.summary(decision), event) };
         }
-        // SAFETY: the caller's promise.
-        unsafe { self.run_legs(transfer, decision, reserved, event) }
-    }
-
-    /// # Safety
-    /// As for [`Self::run`].
-    #[inline(never)]
-    unsafe fn run_legs(
-        &mut self,
-        transfer: &Transfer,
-        decision: &Decision,
-        reserved: Reserved,
-        event: Event,
-    ) -> Result<(Event, u64)> {
         let leg = Leg::whole(&self.device, transfer, decision, Table::default());
         let mut submission = Submission::new(&mut self.channels, transfer, transfer.summary(decision), event);
         // SAFETY: the caller's promise. What the lane owns is held by the steps that use it.

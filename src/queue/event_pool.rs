@@ -58,15 +58,9 @@ impl Maker {
     /// A free value, else one that a finished step gives up, else a new one.
     #[inline(always)]
     fn take<T>(&self, pool: &mut Pool<T>, grow: impl FnOnce(&mut Pool<T>) -> Result<()>) -> Result<Lease<T>> {
-        pool.take().map_or_else(|| self.take_from_empty(pool, grow), Ok)
-    }
-
-    #[inline(never)]
-    fn take_from_empty<T>(
-        &self,
-        pool: &mut Pool<T>,
-        grow: impl FnOnce(&mut Pool<T>) -> Result<()>,
-    ) -> Result<Lease<T>> {
+        if let Some(lease) = pool.take() {
+            return Ok(lease);
+        }
         self.timeline.advance()?;
         if let Some(lease) = pool.take() {
             return Ok(lease);
