@@ -2,6 +2,7 @@
 
 #include "sycl_level_zero_backend.h"
 #include "sycl_level_zero_events.h"
+#include "sycl_level_zero_jobs.h"
 
 #include "closure_hydrator.h"
 #include "log.h"
@@ -12,8 +13,10 @@
 #include <celerity_ze_sycl.hpp>
 
 #include <deque>
+#include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <utility>
 #include <variant>
 
@@ -192,9 +195,20 @@ class copier {
 	}
 };
 
+/// The way to one device's submission thread.
+struct submitter {
+	job_queue jobs;
+	/// The lanes that have had a job. Only the executor uses it.
+	std::set<size_t> used_lanes;
+	/// By lane. Only the submission thread uses it.
+	std::map<size_t, sycl::queue> queues;
+};
+
 /// As the backend's first base class, it outlives the submission threads, which the second one joins.
-struct copier_owner {
+struct thread_state {
 	std::unique_ptr<copier> m_copier;
+	/// By device. It is empty if Celerity has no submission threads.
+	std::deque<submitter> m_submitters;
 };
 
 uint32_t choice() {
@@ -218,15 +232,16 @@ namespace {
 using level_zero_backend_detail::choice;
 using level_zero_backend_detail::convert;
 using level_zero_backend_detail::copier;
-using level_zero_backend_detail::copier_owner;
 using level_zero_backend_detail::or_panic;
 using level_zero_backend_detail::report_failed_start;
+using level_zero_backend_detail::thread_state;
 
-class sycl_level_zero_backend final : private copier_owner, public sycl_backend {
+class sycl_level_zero_backend final : private thread_state, public sycl_backend {
   public:
 	sycl_level_zero_backend(
 	    const std::vector<sycl::device>& devices, const configuration& config, std::unique_ptr<copier> ours)
-	    : copier_owner{std::move(ours)}, sycl_backend(devices, config) {
+	    : thread_state{std::move(ours), {}}, sycl_backend(devices, config) {
+		if(config.per_device_submission_threads) { m_submitters.resize(devices.size()); }
 		auto& system = get_system_info();
 		for(uint32_t a = 0; a < devices.size(); ++a) {
 			for(uint32_t b = 0; b < devices.size(); ++b) {
@@ -239,7 +254,7 @@ class sycl_level_zero_backend final : private copier_owner, public sycl_backend 
 	async_event enqueue_device_copy(const device_id device, const size_t lane, const void* const source,
 	    void* const dest, const region_layout& source_layout, const region_layout& dest_layout,
 	    const region<3>& copy_region, const size_t elem_size) override {
-		return enqueue_device_work(device, lane, [=, copier = m_copier.get()](sycl::queue& queue) {
+		return submit(device, lane, [=, copier = m_copier.get()](sycl::queue& queue) {
 			CELERITY_DETAIL_TRACY_ZONE_SCOPED_V("level_zero::copy", generic_green, "cze_lane_copy");
 			return or_panic([&] {
 				const auto& boxes = copier->boxes(device, copy_region);
@@ -253,7 +268,7 @@ class sycl_level_zero_backend final : private copier_owner, public sycl_backend 
 	async_event enqueue_device_kernel(const device_id device, const size_t lane, const device_kernel_launcher& launcher,
 	    std::vector<closure_hydrator::accessor_info> accessors, const box<3>& execution_range,
 	    const std::vector<void*>& reductions) override {
-		return enqueue_device_work(
+		return submit(
 		    device, lane, [=, accessors = std::move(accessors), copier = m_copier.get()](sycl::queue& queue) mutable {
 			    CELERITY_DETAIL_TRACY_ZONE_SCOPED("level_zero::launch", sycl_submit);
 			    const auto group = [&](sycl::handler& handler) {
@@ -270,6 +285,29 @@ class sycl_level_zero_backend final : private copier_owner, public sycl_backend 
 		// Ours first: it names a lost device, where SYCL would at best report the symptom.
 		or_panic([this] { m_copier->backend().check_errors(); });
 		sycl_backend::check_async_errors();
+	}
+
+  private:
+	/// Does what enqueue_device_work() does, and wakes the device's thread only if that is not at work already.
+	template <typename Work>
+	async_event submit(const device_id device, const size_t lane, Work work) {
+		if(m_submitters.empty()) { return enqueue_device_work(device, lane, std::move(work)); }
+		using sycl_backend_detail::delayed_async_event;
+		auto& submitter = m_submitters[device];
+		const auto state = std::make_shared<delayed_async_event::state>();
+		auto job = [&submitter, lane, state, work = std::move(work)]() mutable {
+			state->set_value(work(submitter.queues.at(lane)));
+		};
+		// Only a call through the base class gives us a lane's queue.
+		const bool is_new_lane = submitter.used_lanes.insert(lane).second;
+		if(submitter.jobs.push(std::move(job), is_new_lane)) {
+			(void)enqueue_device_work(device, lane, [&submitter, lane](sycl::queue& queue) {
+				submitter.queues.try_emplace(lane, queue);
+				submitter.jobs.serve();
+				return async_event();
+			});
+		}
+		return make_async_event<delayed_async_event>(state);
 	}
 };
 

@@ -127,6 +127,11 @@ endforeach()
 
 # Celerity
 
+add_program(job_queue cpp/job_queue.cc)
+target_link_libraries(job_queue PRIVATE Threads::Threads)
+add_test(NAME job_queue COMMAND job_queue)
+set_tests_properties(job_queue PROPERTIES TIMEOUT 60)
+
 add_script_test(integrate integrate.sh "${CMAKE_COMMAND}" "${PROJECT_SOURCE_DIR}/celerity/integrate.cmake")
 if(KERNEL_COMPILERS)
   add_script_test(integrate_and_format integrate_and_format.sh "${CMAKE_COMMAND}" "${PROJECT_SOURCE_DIR}/celerity/integrate.cmake"

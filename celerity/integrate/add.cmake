@@ -50,6 +50,7 @@ function(refuse_other_interfaces)
   foreach(need
       backend/sycl_backend.h:enqueue_device_work backend/sycl_backend.h:sycl_event backend/sycl_backend.h:sycl_generic_backend
       backend/sycl_backend.h:device_kernel_launcher backend/sycl_backend.h:region_layout backend/sycl_backend.h:configuration
+      backend/sycl_backend.h:delayed_async_event backend/sycl_backend.h:per_device_submission_threads
       closure_hydrator.h:hydrate system_info.h:copy_peers tracy.h:CELERITY_DETAIL_TRACY_ZONE_SCOPED_V log.h:CELERITY_LOG)
     string(REGEX MATCH "(.*):(.*)" need "${need}")
     set(header "include/${CMAKE_MATCH_1}")

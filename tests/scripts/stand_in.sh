@@ -7,6 +7,7 @@ make_stand_in() {
   mkdir -p "$tree"/{include/backend,src/backend,cmake}
   printf 'enum class sycl_backend_type {\n  first,\n  second,\n};\n' >"$tree/include/backend/sycl_backend.h"
   printf 'int %s;\n' enqueue_device_work sycl_event sycl_generic_backend device_kernel_launcher region_layout configuration \
+    delayed_async_event per_device_submission_threads \
     >>"$tree/include/backend/sycl_backend.h"
   echo 'int hydrate;' >"$tree/include/closure_hydrator.h"
   echo 'int copy_peers;' >"$tree/include/system_info.h"
