@@ -75,7 +75,8 @@ class log_route {
 	}
 };
 
-/// In its batched mode, DPC++ has a command queue and no immediate list.
+/// In its batched mode, DPC++ has a command queue and no immediate list. Asking creates the queue's list on the compute
+/// engine, which a lane that only copies would never need, so only a device's first lane is asked.
 bool is_batched(const sycl::queue& queue) {
 	return std::holds_alternative<ze_command_queue_handle_t>(sycl::get_native<cze::detail::level_zero>(queue));
 }
@@ -103,13 +104,8 @@ class copier {
 	async_event copy(const device_id device, const size_t index, sycl::queue& queue, cze_copy request) {
 		auto& own = lane(device, index, queue);
 		auto& bridge = open_bridge(own, queue);
-		// The copy must follow its own lane's kernels anyway.
-		for(const auto& other : m_devices[device].lanes) {
-			if(&other != &own && !other.progress->has_ended(other.last_kernel)) {
-				request.flags |= CZE_COPY_COMPUTE_BUSY;
-			}
-		}
-		const bool follows_queue = !own.progress->has_ended(own.ahead_number);
+		if(another_lane_has_a_kernel(device, own)) { request.flags |= CZE_COPY_COMPUTE_BUSY; }
+		const bool follows_queue = !own.progress.has_ended(own.ahead_number);
 		// A single run goes as on stock Celerity, except to an idle batched queue, which takes far longer to submit
 		// than we do.
 		if(follows_queue || !own.is_batched) {
@@ -122,7 +118,7 @@ class copier {
 		}
 		if(follows_queue) { wait_for_ahead(own); }
 		return make_async_event<lane_event<copy_event>>(
-		    bridge.enqueue(request), m_profiling, lane_place{own.progress, ++own.submitted, false, nullptr});
+		    bridge.enqueue(request), m_profiling, lane_place{&own.progress, ++own.submitted, false, nullptr});
 	}
 
 	template <typename CommandGroup>
@@ -142,8 +138,8 @@ class copier {
 		bool is_batched = false;
 		/// Opened at the lane's first copy.
 		std::optional<cze::sycl_lane> bridge;
-		std::shared_ptr<lane_progress> progress = std::make_shared<lane_progress>();
-		/// The numbers of the last kernel or copy, and of the last kernel.
+		lane_progress progress;
+		/// The numbers of the last kernel or copy, and of the last kernel. That is 0 once it is known to have ended.
 		uint64_t submitted = 0;
 		uint64_t last_kernel = 0;
 		/// The queue's last command. Its number is 0 once our copies follow it.
@@ -154,6 +150,7 @@ class copier {
 	struct device_state {
 		std::deque<lane_state> lanes;
 		std::vector<cze_box> boxes;
+		std::optional<bool> is_batched;
 	};
 
 	log_route m_log;
@@ -164,10 +161,23 @@ class copier {
 	bool m_is_timed;
 
 	lane_state& lane(const device_id device, const size_t index, const sycl::queue& queue) {
-		auto& lanes = m_devices[device].lanes;
-		if(index >= lanes.size()) { lanes.resize(index + 1); }
-		if(lanes[index].submitted == 0) { lanes[index].is_batched = is_batched(queue); }
-		return lanes[index];
+		auto& state = m_devices[device];
+		if(!state.is_batched.has_value()) { state.is_batched = is_batched(queue); }
+		while(index >= state.lanes.size()) {
+			state.lanes.emplace_back().is_batched = *state.is_batched;
+		}
+		return state.lanes[index];
+	}
+
+	/// A copy must follow its own lane's kernels anyway.
+	bool another_lane_has_a_kernel(const device_id device, const lane_state& own) {
+		for(auto& other : m_devices[device].lanes) {
+			if(&other == &own || other.last_kernel == 0) continue;
+			if(!other.progress.has_ended(other.last_kernel)) return true;
+			// Each look at a lane's progress takes a cache line from the executor.
+			other.last_kernel = 0;
+		}
+		return false;
 	}
 
 	cze::sycl_lane& open_bridge(lane_state& own, const sycl::queue& queue) {
@@ -180,14 +190,14 @@ class copier {
 		own.ahead = shared;
 		own.ahead_number = ++own.submitted;
 		return make_async_event<lane_event<queue_event>>(
-		    std::move(shared), m_profiling, lane_place{own.progress, own.submitted, own.is_batched, watch});
+		    std::move(shared), m_profiling, lane_place{&own.progress, own.submitted, own.is_batched, watch});
 	}
 
 	/// Makes our next copy wait for the queue's last command.
 	static void wait_for_ahead(lane_state& own) {
 		if(const auto ahead = own.ahead.lock()) {
 			own.bridge->wait_for(*ahead);
-		} else if(!own.progress->has_ended(own.ahead_number)) {
+		} else if(!own.progress.has_ended(own.ahead_number)) {
 			// Its event was dropped before anybody saw it end.
 			own.bridge->wait_for_queue();
 		}

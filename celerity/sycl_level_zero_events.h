@@ -97,7 +97,8 @@ class lane_progress {
 
 /// Where a kernel or a copy stands in its lane.
 struct lane_place {
-	std::shared_ptr<lane_progress> progress;
+	/// It is the backend's, and is used only by polls.
+	lane_progress* progress;
 	uint64_t number;
 	/// DPC++ submits an open batch when one of its events is first polled.
 	bool needs_first_poll;

@@ -20,8 +20,8 @@ class job_queue {
   public:
 	using job = std::function<void()>;
 
-	/// About what a thread's sleep and wake-up cost, so that waiting in vain at most doubles that.
-	static constexpr std::chrono::microseconds default_linger{20};
+	/// It spans the wait for a halo. With 20 us, short steps were slower than on stock, and 100 us gained little more.
+	static constexpr std::chrono::microseconds default_linger{50};
 
 	/// After its last job, serve() polls for this long for the next.
 	explicit job_queue(const std::chrono::microseconds linger = default_linger) : m_linger(linger) {}
