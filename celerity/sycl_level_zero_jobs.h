@@ -11,6 +11,23 @@
 
 namespace celerity::detail::level_zero_backend_detail {
 
+/// Says whether polling for the next job is worth while. It is not if jobs come too seldom, or if the executor needs
+/// this very core to push them.
+class back_off {
+  public:
+	[[nodiscard]] bool should_poll() const { return m_misses < tolerated_misses || m_misses % retry_interval == 0; }
+
+	/// To be called each time that the jobs have run out, with or without a poll.
+	void note(const bool found_job) { m_misses = found_job ? 0 : m_misses + 1; }
+
+  private:
+	static constexpr uint64_t tolerated_misses = 4;
+	/// It is prime, so that the retries do not all fall on a step's last job, which a long pause follows.
+	static constexpr uint64_t retry_interval = 17;
+
+	uint64_t m_misses = 0;
+};
+
 /// Jobs that one thread pushes, and another runs in order.
 ///
 /// Celerity's own thread queue takes several allocations for each job, and its thread sleeps as soon as it has none. In
@@ -22,6 +39,8 @@ class job_queue {
 
 	/// It spans the wait for a halo. With 20 us, short steps were slower than on stock, and 100 us gained little more.
 	static constexpr std::chrono::microseconds default_linger{50};
+	/// Celerity checks for SYCL's asynchronous errors on the same thread, so serve() must return now and then.
+	static constexpr uint64_t longest_burst = 256;
 
 	/// After its last job, serve() polls for this long for the next.
 	explicit job_queue(const std::chrono::microseconds linger = default_linger) : m_linger(linger) {}
@@ -29,7 +48,8 @@ class job_queue {
 	/// Returns whether the caller must now have serve() called once. This job is then the first that the call runs.
 	[[nodiscard]] bool push(job work, const bool needs_own_call) {
 		std::unique_lock lock(m_mutex);
-		const bool starts_call = !std::exchange(m_is_served, true) || needs_own_call;
+		const bool starts_call = !std::exchange(m_is_served, true) || needs_own_call || m_burst == longest_burst;
+		m_burst = starts_call ? 1 : m_burst + 1;
 		m_entries.push_back({std::move(work), starts_call});
 		lock.unlock();
 		// The server would go to sleep on the mutex if it heard of the job any sooner.
@@ -57,30 +77,26 @@ class job_queue {
 		bool starts_call;
 	};
 
-	/// After so many waits in vain, only one in `retry_interval` is made. Jobs then come too seldom, or the executor
-	/// needs this very core to push them.
-	static constexpr uint64_t tolerated_misses = 4;
-	static constexpr uint64_t retry_interval = 16;
-
 	std::chrono::microseconds m_linger;
 	std::mutex m_mutex;
 	std::deque<entry> m_entries;
 	/// Whether a call that is running or due will come to the end of the entries.
 	bool m_is_served = false;
-	/// How often in a row the entries have stayed empty.
-	uint64_t m_misses = 0;
+	/// The number of jobs that the latest call has been given.
+	uint64_t m_burst = 0;
+	back_off m_back_off;
 	std::atomic<uint64_t> m_pushes = 0;
 
 	/// It does not yield: a busy executor would keep the core for a whole time slice, and no wake-up would end that.
 	void linger(std::unique_lock<std::mutex>& lock) {
-		if(m_misses < tolerated_misses || m_misses % retry_interval == 0) {
+		if(m_back_off.should_poll()) {
 			const auto pushes = m_pushes.load(std::memory_order_relaxed);
 			lock.unlock();
 			const auto deadline = std::chrono::steady_clock::now() + m_linger;
 			while(m_pushes.load(std::memory_order_relaxed) == pushes && std::chrono::steady_clock::now() < deadline) {}
 			lock.lock();
 		}
-		m_misses = m_entries.empty() ? m_misses + 1 : 0;
+		m_back_off.note(!m_entries.empty());
 	}
 };
 

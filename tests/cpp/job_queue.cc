@@ -7,6 +7,7 @@
 
 namespace {
 
+using celerity::detail::level_zero_backend_detail::back_off;
 using celerity::detail::level_zero_backend_detail::job_queue;
 using std::chrono::microseconds;
 
@@ -21,6 +22,46 @@ void one_call_runs_a_burst_and_stops_at_a_job_with_its_own_call() {
 	CHECK((ran == std::vector{0, 1}) && !push(3, false));
 	jobs.serve();
 	CHECK((ran == std::vector{0, 1, 2, 3}) && push(4, false));
+}
+
+void an_endless_burst_lets_the_thread_do_other_work() {
+	job_queue jobs(microseconds(0));
+	uint64_t ran = 0;
+	uint64_t calls = 0;
+	for(uint64_t number = 0; number < 3 * job_queue::longest_burst; ++number) {
+		if(jobs.push([&ran] { ++ran; }, false)) { ++calls; }
+	}
+	CHECK(calls == 3);
+	jobs.serve();
+	CHECK(ran == job_queue::longest_burst);
+}
+
+void polls_in_vain_become_rare() {
+	back_off policy;
+	int polls = 0;
+	for(int job = 0; job < 1000; ++job) {
+		if(policy.should_poll()) { ++polls; }
+		policy.note(false);
+	}
+	CHECK(polls < 100);
+}
+
+/// Only after a step's first job would a poll find another.
+void polling_resumes_wherever_in_a_step_it_was_given_up() {
+	for(int jobs_in_step = 2; jobs_in_step <= 16; ++jobs_in_step) {
+		for(int lone_jobs = 100; lone_jobs < 100 + jobs_in_step; ++lone_jobs) {
+			back_off policy;
+			for(int job = 0; job < lone_jobs; ++job) {
+				policy.note(false);
+			}
+			bool has_found = false;
+			for(int job = 0; job < 20 * jobs_in_step && !has_found; ++job) {
+				has_found = policy.should_poll() && job % jobs_in_step == 0;
+				policy.note(has_found);
+			}
+			CHECK(has_found && policy.should_poll());
+		}
+	}
 }
 
 void a_job_that_comes_while_the_server_lingers_needs_no_call() {
@@ -65,6 +106,9 @@ void no_job_is_lost_or_overtaken() {
 
 int main() {
 	one_call_runs_a_burst_and_stops_at_a_job_with_its_own_call();
+	an_endless_burst_lets_the_thread_do_other_work();
+	polls_in_vain_become_rare();
+	polling_resumes_wherever_in_a_step_it_was_given_up();
 	a_job_that_comes_while_the_server_lingers_needs_no_call();
 	no_job_is_lost_or_overtaken();
 }
