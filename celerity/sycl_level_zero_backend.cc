@@ -1,4 +1,4 @@
-// Celerity's Level Zero backend. It converts types, and leaves the work to celerity-ze and its SYCL bridge.
+// Celerity's Level Zero backend. It leaves the copying to celerity-ze and its SYCL bridge.
 
 #include "sycl_level_zero_backend.h"
 #include "sycl_level_zero_events.h"
