@@ -397,6 +397,7 @@ cze_status cze_event_wait(const struct cze_event *event, uint64_t timeout_ns);
 cze_status cze_event_device_time(const struct cze_event *event, uint64_t *nanoseconds);
 
 // The `ze_event_handle_t`. Keep `event` for as long as any command of yours waits for it.
+// Ask about it only through `event`: Intel's driver can crash if two threads query one handle at once.
 cze_status cze_event_native(const struct cze_event *event, void **out);
 
 // A second handle to the same event, to be released by itself.

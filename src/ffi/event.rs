@@ -58,6 +58,7 @@ pub unsafe extern "C" fn cze_event_device_time(event: *const cze_event, nanoseco
 }
 
 /// The `ze_event_handle_t`. Keep `event` for as long as any command of yours waits for it.
+/// Ask about it only through `event`: Intel's driver can crash if two threads query one handle at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cze_event_native(event: *const cze_event, out: *mut *mut c_void) -> cze_status {
     // SAFETY: the ABI's contract.

@@ -39,7 +39,12 @@ impl Maker {
     }
 
     fn signals(&self, count: usize) -> Result<Vec<Signal>> {
-        Ok(self.natives(count, false)?.into_iter().map(|native| Signal::new(native, self.timeline.clone())).collect())
+        let (natives, device) = (self.natives(count, false)?, &self.timeline.device);
+        if let Some(ordinal) = device.gpu.group_for_preparing_events() {
+            ze::prepare_for_regular_lists(&self.context, device.gpu.raw, ordinal, &natives)
+                .map_err(|failure| device.blame(failure))?;
+        }
+        Ok(natives.into_iter().map(|native| Signal::new(native, self.timeline.clone())).collect())
     }
 
     fn grow_requests(&self, pool: &mut Pool<Signal>) -> Result<()> {

@@ -143,6 +143,13 @@ impl Gpu {
         &self.queues[engine as usize]
     }
 
+    /// The queue group for [`ze::prepare_for_regular_lists`], if the driver needs that. On Battlemage and the Max it
+    /// makes our events counter-based, and a wait leaves those alone.
+    pub fn group_for_preparing_events(&self) -> Option<u32> {
+        let is_affected = self.family == Family::Alchemist && self.info.in_order_lists;
+        self.queues(Engine::Compute).first().filter(|_| is_affected).map(|&[ordinal, _]| ordinal)
+    }
+
     /// Whether the driver's copies on the compute engine are right in an allocation of this size.
     pub fn compute_copies_reach(&self, allocation_bytes: u64) -> bool {
         let is_affected = self.family == Family::Alchemist && self.info.driver_version < FIRST_DRIVER_WITH_LARGE_COPIES;

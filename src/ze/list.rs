@@ -1,6 +1,6 @@
-//! Immediate command lists.
+//! Command lists.
 
-use super::{Context, Device, Kernel, Result, loader, log_if_leaked};
+use super::{Context, Device, Event, Kernel, Result, loader, log_if_leaked};
 use crate::plan::Command;
 use level_zero_sys::*;
 use std::ffi::c_void;
@@ -111,5 +111,26 @@ impl Drop for List {
     fn drop(&mut self) {
         // SAFETY: by the appends' contract, no command is left on it.
         log_if_leaked(unsafe { call!(zeCommandListDestroy(self.raw)) });
+    }
+}
+
+/// Makes a regular list wait for these new events, and discards it unexecuted.
+///
+/// At the first such wait, Intel's driver changes an event without a lock. A query on another thread can then report an
+/// end too early, or free a part of the list that signals the event. So that first wait is made before anyone can ask.
+pub fn prepare_for_regular_lists(context: &Context, device: Device, ordinal: u32, events: &[Event]) -> Result<()> {
+    let waits: Vec<_> = events.iter().map(Event::raw).collect();
+    let desc = ze_command_list_desc_t {
+        stype: ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC,
+        commandQueueGroupOrdinal: ordinal,
+        ..Default::default()
+    };
+    let mut list = Default::default();
+    // SAFETY: the handles are live, the other arguments are locals, and the list never runs.
+    unsafe {
+        call!(zeCommandListCreate(context.raw, device.0, &desc, &mut list))?;
+        let outcome = call!(zeCommandListAppendWaitOnEvents(list, waits.len() as u32, waits.as_ptr()));
+        log_if_leaked(call!(zeCommandListDestroy(list)));
+        outcome
     }
 }

@@ -24,7 +24,7 @@ mod module;
 pub use device::{Context, Device, Driver};
 pub use event::{Event, EventPool};
 pub use host_import::{HostImport, Importer, Postponement};
-pub use list::{List, Order};
+pub use list::{List, Order, prepare_for_regular_lists};
 pub use memory::{Allocation, Residence, lock_peer_imports};
 pub use module::{Code, Kernel, Module};
 

@@ -80,10 +80,12 @@ api! {
         zeContextDestroy(Context);
         zeContextMakeMemoryResident(Context, Device, *mut c_void, usize);
         zeContextEvictMemory(Context, Device, *mut c_void, usize);
+        zeCommandListCreate(Context, Device, *const ze_command_list_desc_t, *mut List);
         zeCommandListCreateImmediate(Context, Device, *const ze_command_queue_desc_t, *mut List);
         zeCommandListDestroy(List);
         zeCommandListAppendBarrier(List, Event, u32, *const Event);
         zeCommandListAppendSignalEvent(List, Event);
+        zeCommandListAppendWaitOnEvents(List, u32, *const Event);
         zeCommandListAppendMemoryCopy(List, *mut c_void, *const c_void, usize, Event, u32, *const Event);
         zeCommandListAppendMemoryCopyRegion(
             List, *mut c_void, *const ze_copy_region_t, u32, u32, *const c_void, *const ze_copy_region_t, u32, u32,

@@ -1,6 +1,7 @@
 //! The library on Intel's real driver, over the simulated cards.
 
 mod agreement;
+mod batched_waits;
 mod kernel_counts;
 mod pieces;
 
