@@ -17,7 +17,7 @@ per_step() {
 ours=$(per_step)
 generic=$(CZE_BACKEND=off per_step)
 # Without a loader our library cannot start.
-expect "$(CZE_LOADER=libze_absent.so CELERITY_LOG_LEVEL=debug "$stencil" 8 1 2>&1)" "so the generic backend is used" libze_absent.so "Using generic backend"
+expect "$(CZE_LOADER=libze_absent.so "$stencil" 8 1 2>&1)" "so the generic backend is used" libze_absent.so "falling back to generic"
 ! CZE_LOADER=libze_absent.so CZE_BACKEND=require "$stencil" 8 1 >"$scratch/log" 2>&1 || fail "it ran without the backend"
 expect "$(cat "$scratch/log")" CZE_BACKEND=require libze_absent.so
 echo "copy commands per step: generic $generic, ours $ours"
