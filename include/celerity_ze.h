@@ -192,6 +192,7 @@ typedef struct cze_copy {
   // Together with `native_wait_event_count`, at most 4096.
   size_t wait_event_count;
   // `ze_event_handle_t`s that must be signalled first. Do not reset or destroy them until this copy is done.
+  // The call may query them, for a copy of pageable memory or of a peer's.
   void *const *native_wait_events;
   // Their number.
   size_t native_wait_event_count;

@@ -35,6 +35,7 @@ impl Event {
     }
 
     /// The native event. Keep this `Event` for as long as any command of yours waits for it.
+    /// Ask about it only through this `Event`: Intel's driver can crash if two threads query one handle at once.
     pub fn native(&self) -> ze_event_handle_t {
         self.signal().native.raw()
     }

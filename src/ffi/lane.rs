@@ -64,6 +64,7 @@ pub struct cze_copy {
     /// Together with `native_wait_event_count`, at most 4096.
     pub wait_event_count: usize,
     /// `ze_event_handle_t`s that must be signalled first. Do not reset or destroy them until this copy is done.
+    /// The call may query them, for a copy of pageable memory or of a peer's.
     pub native_wait_events: *const *mut c_void,
     /// Their number.
     pub native_wait_event_count: usize,

@@ -38,9 +38,9 @@ impl Maker {
         events.map_err(|failure| self.timeline.device.blame(failure))
     }
 
-    fn signals(&self, count: usize) -> Result<Vec<Signal>> {
+    fn signals(&self, count: usize, are_for_callers: bool) -> Result<Vec<Signal>> {
         let (natives, device) = (self.natives(count, false)?, &self.timeline.device);
-        if let Some(ordinal) = device.gpu.group_for_preparing_events() {
+        if are_for_callers && let Some(ordinal) = device.gpu.group_for_preparing_events() {
             ze::prepare_for_regular_lists(&self.context, device.gpu.raw, ordinal, &natives)
                 .map_err(|failure| device.blame(failure))?;
         }
@@ -55,7 +55,7 @@ impl Maker {
             );
             return Err(Error::new(ErrorKind::Limit, message).during(&self.timeline.device));
         }
-        pool.grow(self.signals(count)?)?;
+        pool.grow(self.signals(count, true)?)?;
         self.timeline.observer.tally.add_events(count);
         Ok(())
     }
@@ -96,7 +96,7 @@ impl EventPool {
 
     pub fn take_for_earlier_step(&mut self) -> Result<Event> {
         let maker = &self.maker;
-        let signal = maker.take(&mut self.earlier_steps, |pool| Ok(pool.grow(maker.signals(maker.growth)?)?))?;
+        let signal = maker.take(&mut self.earlier_steps, |pool| Ok(pool.grow(maker.signals(maker.growth, false)?)?))?;
         maker.reset(&signal.native).map(|()| Event::pending(signal))
     }
 

@@ -147,7 +147,9 @@ impl Gpu {
     /// makes our events counter-based, and a wait leaves those alone.
     pub fn group_for_preparing_events(&self) -> Option<u32> {
         let is_affected = self.family == Family::Alchemist && self.info.in_order_lists;
-        self.queues(Engine::Compute).first().filter(|_| is_affected).map(|&[ordinal, _]| ordinal)
+        // A compute list takes heaps, which the driver cannot reuse until the running kernels have ended.
+        let [ordinal, _] = *self.queues(Engine::Copy).first().or(self.queues(Engine::Compute).first())?;
+        is_affected.then_some(ordinal)
     }
 
     /// Whether the driver's copies on the compute engine are right in an allocation of this size.
