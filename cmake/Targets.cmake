@@ -14,7 +14,9 @@ function(_celerity_ze_add_targets libraries headers soname_file after)
   set_target_properties(CelerityZE::celerity_ze PROPERTIES
     IMPORTED_LOCATION "${libraries}/${soname_file}"
     IMPORTED_SONAME "${soname_file}"
-    INTERFACE_INCLUDE_DIRECTORIES "${headers}")
+    INTERFACE_INCLUDE_DIRECTORIES "${headers}"
+    # For the C++ headers, where the C library is older than 2.34.
+    INTERFACE_LINK_LIBRARIES "pthread;dl")
 
   add_library(CelerityZE::celerity_ze_static STATIC IMPORTED ${scope})
   set_target_properties(CelerityZE::celerity_ze_static PROPERTIES

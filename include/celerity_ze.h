@@ -38,14 +38,13 @@
 // sooner. It changes the speed, and never the result.
 #define CZE_COPY_COMPUTE_BUSY 1
 
-// For `cze_copy.flags`: kernels that wrote either side signal counter-based events, as under DPC++'s v2 adapter. On an Arc
-// A-series GPU their writes may then still be in its cache, even after they have ended, so the copy flushes that first.
-// `cze::sycl_lane` sets it by itself.
+// For `cze_copy.flags`: kernels that wrote either side signal counter-based events, or may do so. On an Arc
+// A-series GPU their writes may then still be in its cache, even after they have ended, so the copy flushes that first,
+// and is never handed over. `cze_backend_event_flushes` tells, and `cze::sycl_lane` sets it by itself.
 #define CZE_COPY_UNFLUSHED 2
 
-// For `cze_copy.flags`, in `cze_lane_offer`: the caller's queue copies between devices on its compute engine, and with
-// `CZE_COPY_UNFLUSHED` it copies everything there. It may then be handed short runs to and from peers too.
-// `cze::sycl_lane` sets it by itself.
+// For `cze_copy.flags`, in `cze_lane_offer`: the caller's queue copies between devices on its compute engine. It may
+// then be handed short runs to and from peers too. `cze::sycl_lane` sets it by itself.
 #define CZE_COPY_QUEUE_ON_COMPUTE 4
 
 // A log level: something failed.
@@ -192,7 +191,7 @@ typedef struct cze_copy {
   // Together with `native_wait_event_count`, at most 4096.
   size_t wait_event_count;
   // `ze_event_handle_t`s that must be signalled first. Do not reset or destroy them until this copy is done.
-  // The call may query them, for a copy of pageable memory or of a peer's.
+  // The call may query them, for a copy of pageable memory.
   void *const *native_wait_events;
   // Their number.
   size_t native_wait_event_count;
@@ -367,6 +366,12 @@ cze_status cze_backend_native_device(const struct cze_backend *backend, uint32_t
 // Whether either device may copy to and from the other's memory. A device is its own peer.
 cze_status cze_backend_are_peers(const struct cze_backend *backend, uint32_t a, uint32_t b, bool *out);
 
+// Whether kernels that signal events like this `ze_event_handle_t` are known to flush the GPU's cache as they end. If not,
+// copies of what they write need `CZE_COPY_UNFLUSHED`. It does not query the event.
+cze_status cze_backend_event_flushes(const struct cze_backend *backend,
+                                     void *native_event,
+                                     bool *out);
+
 // Reports a lost device, now and ever after. It never waits, and is cheap enough for a busy loop.
 cze_status cze_backend_check_errors(const struct cze_backend *backend);
 
@@ -425,6 +430,9 @@ cze_status cze_lane_create_in_context(const struct cze_backend *backend,
 // A refused request writes nothing. If the driver fails half-way, part of the destination may be written. The call then
 // waits up to `CZE_TIMEOUT_MS` for the accepted commands to end, and `cze_commands_may_run` tells if they did not.
 cze_status cze_lane_copy(struct cze_lane *lane, const struct cze_copy *copy, struct cze_event **out);
+
+// Refuses a request as `cze_lane_copy` would, and does nothing else.
+cze_status cze_lane_check(struct cze_lane *lane, const struct cze_copy *copy);
 
 // For a caller with an in-order queue of its own, such as SYCL's. If that queue would copy the request at no greater cost,
 // and so save an exchange of events, this counts the request and gives its run: copy that yourself.

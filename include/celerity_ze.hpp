@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <future>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -101,28 +102,40 @@ class event {
   public:
 	event() = default;
 	explicit event(cze_event* const owned) noexcept : m_handle(owned) {}
-	event(const event& other) : m_handle(other ? detail::ask<cze_event*>(cze_event_retain, other.get()) : nullptr) {}
+	/// For a copy that the SYCL bridge has postponed, and that another thread will submit.
+	explicit event(std::shared_future<std::shared_ptr<cze_event>> later) noexcept : m_postponed(std::move(later)) {}
+	event(const event& other)
+	    : m_handle(other.m_handle ? detail::ask<cze_event*>(cze_event_retain, other.m_handle.get()) : nullptr),
+	      m_postponed(other.m_postponed) {}
 	event(event&&) noexcept = default;
 	event& operator=(const event& other) { return *this = event(other); }
 	event& operator=(event&&) noexcept = default;
 	~event() = default;
 
-	explicit operator bool() const noexcept { return m_handle != nullptr; }
-	[[nodiscard]] const cze_event* get() const noexcept { return m_handle.get(); }
+	explicit operator bool() const noexcept { return m_handle != nullptr || m_postponed.valid(); }
 
-	[[nodiscard]] bool is_complete() const { return detail::ask<bool>(cze_event_query, get()); }
+	/// A postponed copy has no handle until it is submitted, so this and native() wait for that.
+	[[nodiscard]] const cze_event* get() const { return m_postponed.valid() ? m_postponed.get().get() : m_handle.get(); }
+
+	[[nodiscard]] bool is_complete() const { return is_submitted() && detail::ask<bool>(cze_event_query, get()); }
 
 	void wait() const { check(cze_event_wait(get(), UINT64_MAX)); }
 
 	/// Throws CZE_ERROR_TIMEOUT, naming the copy, if it takes longer.
 	void wait(const std::chrono::nanoseconds timeout) const {
-		check(cze_event_wait(get(), static_cast<uint64_t>(std::max<int64_t>(timeout.count(), 0))));
+		const auto start = std::chrono::steady_clock::now();
+		// A far deadline would overflow the clock.
+		if(!is_submitted(std::min<std::chrono::nanoseconds>(timeout, std::chrono::hours(24 * 365)))) {
+			throw error(CZE_ERROR_TIMEOUT, "gave up on a copy that still waits for its turn in the SYCL queue");
+		}
+		const auto left = timeout - std::min<std::chrono::nanoseconds>(timeout, std::chrono::steady_clock::now() - start);
+		check(cze_event_wait(get(), static_cast<uint64_t>(left.count())));
 	}
 
 	/// Nothing unless the backend profiles and the copy is complete.
 	[[nodiscard]] std::optional<std::chrono::nanoseconds> device_time() const {
 		uint64_t nanoseconds = 0;
-		const auto status = cze_event_device_time(get(), &nanoseconds);
+		const auto status = is_submitted() ? cze_event_device_time(get(), &nanoseconds) : CZE_ERROR_UNAVAILABLE;
 		if(status == CZE_ERROR_UNAVAILABLE) { return std::nullopt; }
 		check(status);
 		return std::chrono::nanoseconds(nanoseconds);
@@ -133,6 +146,11 @@ class event {
 
   private:
 	std::unique_ptr<cze_event, detail::deleter<cze_event_release>> m_handle;
+	std::shared_future<std::shared_ptr<cze_event>> m_postponed;
+
+	[[nodiscard]] bool is_submitted(const std::chrono::nanoseconds patience = {}) const {
+		return !m_postponed.valid() || m_postponed.wait_for(patience) == std::future_status::ready;
+	}
 };
 
 /// Frees memory, and keeps its backend alive until then.

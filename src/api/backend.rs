@@ -13,7 +13,7 @@ use crate::queue::{Device, DeviceInfo, Gpu, MAX_GROWTH, Observer, PendingRequest
 use crate::startup::machine::Card;
 use crate::startup::{self, Finding, Fleet, tuning};
 use crate::ze;
-use level_zero_sys::{ze_context_handle_t, ze_device_handle_t};
+use level_zero_sys::{ze_context_handle_t, ze_device_handle_t, ze_event_handle_t};
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -160,6 +160,16 @@ impl Backend {
     /// Fails if the device cannot make a plain copy on each kind of engine in time.
     pub fn check_device(&self, device: usize) -> Result<()> {
         self.0.fleet.health(self.device(device)?.index).cloned().map_err(Error::clone)
+    }
+
+    /// Whether a kernel that signals this event is known to leave nothing in a cache that copies could miss.
+    ///
+    /// # Safety
+    /// The event is live.
+    pub(crate) unsafe fn event_flushes(&self, event: ze_event_handle_t) -> bool {
+        let may_be_cached = self.0.fleet.devices.iter().any(|device| device.gpu.may_leave_writes_cached());
+        // SAFETY: the caller's promise.
+        !may_be_cached || unsafe { ze::Event::is_known_to_be_ordinary(event) }
     }
 
     /// What start-up and the checks so far have met.

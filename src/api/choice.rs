@@ -50,13 +50,17 @@ impl Chooser {
     pub fn hand_over(&mut self, runner: &Runner, transfer: &Transfer, flags: Flags) -> Option<Decision> {
         let situation =
             Situation { follows_compute: false, ..self.situation(runner, transfer, transfer.plan, &transfer.route) };
-        let is_on_compute = flags.contains(Flags::QUEUE_ON_COMPUTE);
-        let is_better_there = if situation.link.is_peer() {
+        // The queue would not flush. And its timers can fail, after seconds, for a copy that the driver makes on the CPU.
+        let may_go_wrong = transfer.needs_flush
+            || (runner.own().timeline.observer.profiling && transfer.route.may_be_copied_on_cpu(transfer.plan));
+        let is_better_there = if may_go_wrong {
+            false
+        } else if situation.link.is_peer() {
             // The first use of a peer's allocation must be ours, since only we keep two imports apart.
-            let is_safe = is_on_compute && !transfer.needs_flush && runner.has_imported(&transfer.route);
+            let is_safe = flags.contains(Flags::QUEUE_ON_COMPUTE) && runner.has_imported(&transfer.route);
             is_safe && hands_back_peer_run(&runner.device().costs, &situation)
         } else {
-            (is_on_compute || !transfer.needs_flush) && hands_back(&situation, true)
+            hands_back(&situation, true)
         };
         let (way, strategy, reason) = (Way::Handed, Strategy::Plain, Reason::SavesExchange);
         is_better_there.then(|| Decision { way, strategy, reason, fallback: None, ..self.decide(runner, &situation) })
@@ -89,8 +93,9 @@ impl Chooser {
         if let Some(module) = peer_module
             && self.decide(runner, &with_relay).way == Way::Relayed
         {
-            // SAFETY: the caller's promise.
-            let waits = !unsafe { runner.turn_has_come(transfer) }?;
+            // Another thread may be polling a native event, and the driver cannot take two queries of one at once.
+            // SAFETY: there is no native event.
+            let waits = !transfer.waits.natives.is_empty() || !unsafe { runner.turn_has_come(transfer) }?;
             let decision = self.decide(runner, &Situation { waits, ..with_relay });
             if decision.way == Way::Relayed
                 && let Some(relay) = runner.reserve_relay(transfer, module)?

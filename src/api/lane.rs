@@ -55,12 +55,12 @@ impl Flags {
     /// The device has a kernel to run that this copy need not follow, so the copy engine would start it sooner. It changes
     /// the speed, and never the result.
     pub const COMPUTE_BUSY: Self = Self(1);
-    /// Kernels that wrote either side signal counter-based events, as under DPC++'s v2 adapter. On an Arc A-series GPU
+    /// Kernels that wrote either side signal counter-based events, or may do so. On an Arc A-series GPU
     /// their writes may then still be in its cache, even after they have ended, so the copy flushes that first.
     /// Kernels on a peer must have ended by then, since a peer's flush waits for nothing.
     pub const UNFLUSHED: Self = Self(2);
-    /// For [`Lane::offer`]: the caller's queue copies between devices on its compute engine, and with
-    /// [`Self::UNFLUSHED`] it copies everything there. It may then be handed short runs to and from peers too.
+    /// For [`Lane::offer`]: the caller's queue copies between devices on its compute engine. It may then be handed
+    /// short runs to and from peers too.
     pub const QUEUE_ON_COMPUTE: Self = Self(4);
 
     pub(crate) const fn contains(self, flags: Self) -> bool {

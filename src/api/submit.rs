@@ -69,6 +69,12 @@ impl Lane {
         hand_over(runner, &transfer, flags, decision, last_handed)
     }
 
+    /// Refuses what [`Self::copy_raw`] would refuse, and does nothing else.
+    pub(crate) fn check(&self, copy: &RawCopy) -> Result<()> {
+        self.admit_waits(copy.after, copy.after_native)?;
+        self.locate(copy, &copy.request.check()?, false).map(drop)
+    }
+
     /// # Safety
     /// As for [`Self::copy_raw`].
     #[inline(always)]
@@ -155,12 +161,12 @@ impl Lane {
     fn refuse_lossy_copy(&self, route: &Route, decision: &Decision) -> Result<()> {
         let is_native_on_compute = decision.engine == Engine::Compute && decision.strategy != Strategy::Kernel;
         if is_native_on_compute && !route.allows_compute_copies(&self.device) {
-            let cause =
-                "this driver loses bytes in allocations of 4 GiB or more, and no copy engine or kernel can stand in";
-            return Err(Error::new(
-                ErrorKind::Limit,
-                format!("{}: {cause}; update it to release 24.22 or later", self.device),
-            ));
+            let (driver, step) = match self.device.gpu.info.knows_driver_build() {
+                true => ("this driver loses", "update it to release 24.22 or later"),
+                false => ("this driver tells no build, so it may lose", "use smaller allocations"),
+            };
+            let cause = "bytes in allocations of 4 GiB or more, and no copy engine or kernel can stand in";
+            return Err(Error::new(ErrorKind::Limit, format!("{}: {driver} {cause}; {step}", self.device)));
         }
         Ok(())
     }

@@ -14,9 +14,6 @@ use crate::queue::Device;
 use crate::ze;
 use std::sync::Arc;
 
-/// Intel's driver may do a download of up to this size on the CPU, which bypasses the cache as a blit does.
-const CPU_DOWNLOAD_BYTES: u64 = 1024;
-
 /// A copy between two places that the driver knows, by one device. A direct request is one leg. A relay is two, and a
 /// staged request has one for each piece.
 #[derive(Clone, Copy)]
@@ -99,9 +96,8 @@ pub(super) fn each_step(
         for peer in [source, dest.filter(|&dest| Some(dest) != source)].into_iter().flatten() {
             visit(&Step { device: peer, ..flush }, false)?;
         }
-        let cpu_may_download =
-            is_native && route.dest.is_on_host() && (plan.shape().runs > 1 || plan.shape().bytes <= CPU_DOWNLOAD_BYTES);
-        if engine == Engine::Copy || cpu_may_download {
+        // The CPU bypasses the cache as a blit does: it would read stale bytes, or write under dirty lines.
+        if engine == Engine::Copy || (is_native && route.may_be_copied_on_cpu(plan)) {
             visit(&flush, false)?;
         }
     }

@@ -12,6 +12,9 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::Arc;
 
+/// Intel's driver may make a 1D copy of up to this size between pinned and device memory on the CPU.
+const CPU_COPY_BYTES: u64 = 64 << 10;
+
 /// Where one side of a copy lives.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Location {
@@ -65,6 +68,11 @@ impl Route {
             (_, Place::Device(_)) => Direction::HostToDevice,
             _ => Direction::HostToHost,
         }
+    }
+
+    /// Whether the driver may make any of the plan's native copies on the CPU.
+    pub fn may_be_copied_on_cpu(&self, plan: &Plan) -> bool {
+        self.any(Location::is_on_host) && (plan.shape().runs > 1 || plan.shape().bytes <= CPU_COPY_BYTES)
     }
 
     pub fn region_limits(&self, device: &Device, engine: Engine) -> RegionLimits {

@@ -1,6 +1,6 @@
 //! Backends and their memory.
 
-use super::boundary::{answer, array, borrow, destroy, guard, output, read_sized};
+use super::boundary::{answer, array, borrow, destroy, guard, invalid, output, read_sized};
 use super::{cze_status, logging};
 use crate::{
     Backend, BackendChoice, Config, ErrorKind, NativeDevice, Settings, ze_context_handle_t, ze_device_handle_t,
@@ -159,6 +159,23 @@ pub unsafe extern "C" fn cze_backend_are_peers(
 ) -> cze_status {
     // SAFETY: the ABI's contract.
     unsafe { answer(backend, "backend", out, |backend| backend.0.are_peers(a as usize, b as usize)) }
+}
+
+/// Whether kernels that signal events like this `ze_event_handle_t` are known to flush the GPU's cache as they end. If not,
+/// copies of what they write need `CZE_COPY_UNFLUSHED`. It does not query the event.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_backend_event_flushes(
+    backend: *const cze_backend,
+    native_event: *mut c_void,
+    out: *mut bool,
+) -> cze_status {
+    // SAFETY: the ABI's contract.
+    unsafe {
+        answer(backend, "backend", out, |backend| match native_event.is_null() {
+            true => Err(invalid("`native_event` is null".into())),
+            false => Ok(backend.0.event_flushes(crate::ze_event_handle_t(native_event as usize))),
+        })
+    }
 }
 
 /// Reports a lost device, now and ever after. It never waits, and is cheap enough for a busy loop.

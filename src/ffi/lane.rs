@@ -64,7 +64,7 @@ pub struct cze_copy {
     /// Together with `native_wait_event_count`, at most 4096.
     pub wait_event_count: usize,
     /// `ze_event_handle_t`s that must be signalled first. Do not reset or destroy them until this copy is done.
-    /// The call may query them, for a copy of pageable memory or of a peer's.
+    /// The call may query them, for a copy of pageable memory.
     pub native_wait_events: *const *mut c_void,
     /// Their number.
     pub native_wait_event_count: usize,
@@ -76,14 +76,13 @@ pub struct cze_copy {
 /// sooner. It changes the speed, and never the result.
 pub const CZE_COPY_COMPUTE_BUSY: u64 = 1;
 
-/// For `cze_copy.flags`: kernels that wrote either side signal counter-based events, as under DPC++'s v2 adapter. On an Arc
-/// A-series GPU their writes may then still be in its cache, even after they have ended, so the copy flushes that first.
-/// `cze::sycl_lane` sets it by itself.
+/// For `cze_copy.flags`: kernels that wrote either side signal counter-based events, or may do so. On an Arc
+/// A-series GPU their writes may then still be in its cache, even after they have ended, so the copy flushes that first,
+/// and is never handed over. `cze_backend_event_flushes` tells, and `cze::sycl_lane` sets it by itself.
 pub const CZE_COPY_UNFLUSHED: u64 = 2;
 
-/// For `cze_copy.flags`, in `cze_lane_offer`: the caller's queue copies between devices on its compute engine, and with
-/// `CZE_COPY_UNFLUSHED` it copies everything there. It may then be handed short runs to and from peers too.
-/// `cze::sycl_lane` sets it by itself.
+/// For `cze_copy.flags`, in `cze_lane_offer`: the caller's queue copies between devices on its compute engine. It may
+/// then be handed short runs to and from peers too. `cze::sycl_lane` sets it by itself.
 pub const CZE_COPY_QUEUE_ON_COMPUTE: u64 = 4;
 
 const _: () = assert!(CZE_COPY_COMPUTE_BUSY == Flags::COMPUTE_BUSY.0 && CZE_COPY_UNFLUSHED == Flags::UNFLUSHED.0);
@@ -207,6 +206,13 @@ pub unsafe extern "C" fn cze_lane_copy(
         }
         Ok(())
     })
+}
+
+/// Refuses a request as `cze_lane_copy` would, and does nothing else.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_lane_check(lane: *mut cze_lane, copy: *const cze_copy) -> cze_status {
+    // SAFETY: the ABI's contract.
+    guard(|| unsafe { borrow(lane, "lane")?.0.check(&read_copy(copy)?.0) })
 }
 
 /// For a caller with an in-order queue of its own, such as SYCL's. If that queue would copy the request at no greater cost,

@@ -61,6 +61,19 @@ pub struct DeviceInfo {
 }
 
 impl DeviceInfo {
+    /// Whether the driver tells its build. One that its packager has not numbered says 0, and may be of any age.
+    pub fn knows_driver_build(&self) -> bool {
+        self.driver_version & 0xffff != 0
+    }
+
+    fn driver_may_be_before(&self, version: u32) -> bool {
+        !self.knows_driver_build() || self.driver_version < version
+    }
+
+    fn driver_may_be_from(&self, version: u32) -> bool {
+        !self.knows_driver_build() || self.driver_version >= version
+    }
+
     /// Its name with its label: what traces, reports and cost tables say that they ran on.
     pub fn labelled_name(&self) -> String {
         self.label.as_ref().map_or_else(|| self.name.clone(), |label| format!("{} ({label})", self.name))
@@ -98,7 +111,7 @@ impl Gpu {
         let compute = || with_flags(ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE, 0);
         let copy =
             || with_flags(ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY, ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE);
-        let info = DeviceInfo {
+        let mut info = DeviceInfo {
             name: name_to_string(&properties.name),
             uuid: properties.uuid,
             vendor_id: properties.vendorId,
@@ -113,7 +126,7 @@ impl Gpu {
             max_group_size: raw.max_group_size()?,
             compute_engines: compute().map(|(_, group)| group.numQueues).sum(),
             copy_engines: copy().map(|(_, group)| group.numQueues).sum(),
-            in_order_lists: driver_version >= FIRST_IN_ORDER_DRIVER,
+            in_order_lists: false,
             full_driver_version: driver.full_version(),
             pcie_width: None,
             label: None,
@@ -121,6 +134,7 @@ impl Gpu {
                 .pci_address()
                 .map(|[domain, bus, device, function]| format!("{domain:04x}:{bus:02x}:{device:02x}.{function:x}")),
         };
+        info.in_order_lists = !info.driver_may_be_before(FIRST_IN_ORDER_DRIVER);
         // The main copy engine is alone in its group, and comes first; the link engines come in numbers.
         let mut copy_groups: Vec<_> = copy().collect();
         copy_groups.sort_by_key(|(_, group)| group.numQueues);
@@ -146,7 +160,7 @@ impl Gpu {
     /// The queue group for [`ze::prepare_for_regular_lists`], if the driver needs that. On Battlemage and the Max it
     /// makes our events counter-based, and a wait leaves those alone.
     pub fn group_for_preparing_events(&self) -> Option<u32> {
-        let is_affected = self.family == Family::Alchemist && self.info.in_order_lists;
+        let is_affected = self.family == Family::Alchemist && self.info.driver_may_be_from(FIRST_IN_ORDER_DRIVER);
         // A compute list takes heaps, which the driver cannot reuse until the running kernels have ended.
         let [ordinal, _] = *self.queues(Engine::Copy).first().or(self.queues(Engine::Compute).first())?;
         is_affected.then_some(ordinal)
@@ -154,13 +168,14 @@ impl Gpu {
 
     /// Whether the driver's copies on the compute engine are right in an allocation of this size.
     pub fn compute_copies_reach(&self, allocation_bytes: u64) -> bool {
-        let is_affected = self.family == Family::Alchemist && self.info.driver_version < FIRST_DRIVER_WITH_LARGE_COPIES;
+        let is_affected =
+            self.family == Family::Alchemist && self.info.driver_may_be_before(FIRST_DRIVER_WITH_LARGE_COPIES);
         !is_affected || allocation_bytes <= u32::MAX.into()
     }
 
     /// Whether a kernel that signals a counter-based event may leave writes in a cache that blits and peers bypass.
     pub fn may_leave_writes_cached(&self) -> bool {
-        self.family == Family::Alchemist && self.info.driver_version >= FIRST_DRIVER_WITHOUT_FLUSH
+        self.family == Family::Alchemist && self.info.driver_may_be_from(FIRST_DRIVER_WITHOUT_FLUSH)
     }
 
     /// The time between two readings of the device's clock, which may have wrapped once.

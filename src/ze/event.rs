@@ -1,6 +1,6 @@
 //! Native events and their pools.
 
-use super::{Context, Result, log_if_leaked, readiness};
+use super::{Context, Result, loader, log_if_leaked, readiness};
 use level_zero_sys::*;
 use std::sync::Arc;
 
@@ -63,6 +63,16 @@ impl Event {
     pub unsafe fn query_raw(raw: ze_event_handle_t) -> Result<bool> {
         // SAFETY: the caller's promise, and any thread may query it.
         readiness(unsafe { call!(zeEventQueryStatus(raw)) })
+    }
+
+    /// Whether the driver says that an event is not counter-based. It tells from release 26.27 on.
+    ///
+    /// # Safety
+    /// The event is live.
+    pub unsafe fn is_known_to_be_ordinary(raw: ze_event_handle_t) -> bool {
+        let (ask, mut flags) = (loader::api().ok().and_then(|api| api.zeEventGetCounterBasedFlags), u32::MAX);
+        // SAFETY: the caller's promise, and the output is a local.
+        ask.is_some_and(|ask| unsafe { ask(raw, &mut flags) } == ZE_RESULT_SUCCESS) && flags == 0
     }
 
     pub fn query(&self) -> Result<bool> {

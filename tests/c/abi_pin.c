@@ -169,5 +169,7 @@ FUNCTION(cze_backend_is_timed, cze_status, const cze_backend*, bool*);
 FUNCTION(cze_lane_watch_kernel, cze_status, cze_lane*, uint64_t, cze_watch**);
 FUNCTION(cze_lane_watch_run, cze_status, cze_lane*, cze_watch**);
 FUNCTION(cze_watch_end, void, cze_watch*, uint64_t);
+FUNCTION(cze_backend_event_flushes, cze_status, const cze_backend*, void*, bool*);
+FUNCTION(cze_lane_check, cze_status, cze_lane*, const cze_copy*);
 
 int main(void) { return 0; }

@@ -125,6 +125,7 @@ api! {
         zeInitDrivers(*mut u32, *mut Driver, *mut ze_init_driver_type_desc_t) -> ze_result_t;
         zeCommandListHostSynchronize(List, u64) -> ze_result_t;
         zeVirtualMemGetAccessAttribute(Context, *const c_void, usize, *mut u32, *mut usize) -> ze_result_t;
+        zeEventGetCounterBasedFlags(Event, *mut u32) -> ze_result_t;
         zeDevicePciGetPropertiesExt(Device, *mut ze_pci_ext_properties_t) -> ze_result_t;
         zelLoaderTranslateHandle(u32, Driver, *mut Driver) -> ze_result_t;
         zelLoaderGetVersions(*mut usize, *mut zel_component_version_t) -> ze_result_t;

@@ -13,6 +13,9 @@ use level_zero_sys::*;
 const BLIT_PITCH_MASK: usize = (1 << 18) - 1;
 /// The most rows, and pixels in a row, of one blit.
 const BLIT_PIXELS: usize = 16384;
+/// The largest copies between pinned and device memory that Intel's driver makes on the CPU.
+const CPU_UPLOAD_BYTES: usize = 50 << 10;
+const CPU_DOWNLOAD_BYTES: usize = 128;
 const LOW_32: usize = u32::MAX as usize;
 
 /// What an engine finds at an address.
@@ -227,11 +230,16 @@ pub fn check_caches(state: &State, engine: Engine, work: &Work) {
     }
 }
 
-/// Lets the host see the writes that a device has held back.
-pub fn flush(state: &mut State, device: usize) {
-    for (_, address, bytes) in state.unflushed.extract_if(.., |(writer, ..)| *writer == device) {
-        // SAFETY: the range was checked at the append. Freeing an allocation drops the writes to it, and ordinary memory
-        // must stay until the caller has seen a host-scope signal, which comes after this.
-        unsafe { (address as *mut u8).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+/// Reports a 1D copy that Intel's driver would make on the CPU, which sees no cache either.
+pub fn check_cpu_copy(state: &State, [source, dest]: [usize; 2], size: usize) {
+    let [source, dest] = [source, dest].map(|address| state.allocation_at(address));
+    let (on_device, limit) = match (source, dest) {
+        (Some(source), Some(dest)) if source.device.is_none() => (dest, CPU_UPLOAD_BYTES),
+        (Some(source), Some(dest)) if dest.device.is_none() => (source, CPU_DOWNLOAD_BYTES),
+        _ => return,
+    };
+    let is_cached = |device: &Device| state.cached.contains(&(device.number, on_device.mapping.bytes.start));
+    if size <= limit && on_device.device.is_some_and(is_cached) {
+        report::complain(format_args!("the CPU makes this copy, and misses what a kernel has left in the cache"));
     }
 }

@@ -194,7 +194,7 @@ fn run(mut state: Guard, stream: usize, index: usize, random: &mut fastrand::Rng
     let queued = &mut state.streams.get_mut(&stream).expect("it was just picked")[index];
     queued.running = true;
     let (id, engine, mut work) = (queued.id, queued.engine, std::mem::take(&mut queued.command.work));
-    let device = engine.device;
+    let (device, signal) = (engine.device, queued.command.signal);
     for event in std::mem::take(&mut queued.command.waits) {
         state.release(event);
     }
@@ -207,11 +207,11 @@ fn run(mut state: Guard, stream: usize, index: usize, random: &mut fastrand::Rng
         work = Work::LoseDevice;
     }
     access::check_caches(&state, engine, &work);
-    let hold_back =
-        state.faults.late_host_writes && matches!(&work, Work::Transfer(transfer) if transfer.device_to_host);
+    let is_download = matches!(&work, Work::Transfer(transfer) if transfer.device_to_host);
+    let hold_back = is_download && (state.faults.late_host_writes || stays_in_cache(&mut state, engine, signal));
     if !hold_back && !matches!(work, Work::Nothing) {
         // The device itself sees its own writes.
-        access::flush(&mut state, device.number);
+        state.show_downloads(device.number);
     }
     drop(state);
 
@@ -239,6 +239,12 @@ fn run(mut state: Guard, stream: usize, index: usize, random: &mut fastrand::Rng
     }
     PROGRESS.notify_all();
     state
+}
+
+/// Whether what a command with this signal writes stays in the compute engine's cache.
+fn stays_in_cache(state: &mut State, engine: Engine, signal: Option<usize>) -> bool {
+    let is_counter_based = |event| state.events.get(event).is_ok_and(|event| event.counter_based);
+    !engine.blitter && engine.device.profile.leaves_writes_in_cache() && signal.is_some_and(is_counter_based)
 }
 
 /// Does what needs no lock. Returns the writes that were held back.
@@ -273,7 +279,7 @@ fn finish(state: &mut State, queued: Queued, work: Work, mut times: [u64; 2]) {
             state.events.get(event).into_iter().for_each(|event| event.signalled.store(false, Relaxed))
         }
         Work::SignalFence(flag) => {
-            access::flush(state, device.number);
+            state.show_downloads(device.number);
             flag.store(true, Relaxed);
         }
         _ => {}
@@ -288,13 +294,13 @@ fn finish(state: &mut State, queued: Queued, work: Work, mut times: [u64; 2]) {
     let [start, end] = times.map(|time| time & (u64::MAX >> (64 - device.profile.tick_bits)));
     event.ticks = ze_kernel_timestamp_data_t { kernelStart: start, kernelEnd: end };
     let (host_scope, counter_based) = (event.host_scope, event.counter_based);
-    if host_scope {
-        access::flush(state, device.number);
-    }
-    if counter_based && is_launch && device.profile.leaves_writes_in_cache() {
-        state.cached.extend(queued.command.uses.iter().map(|&allocation| (device.number, allocation)));
+    if stays_in_cache(state, queued.engine, queued.command.signal) {
+        let written = queued.command.uses.iter().filter(|_| is_launch);
+        state.cached.extend(written.map(|&allocation| (device.number, allocation)));
     } else if host_scope && !counter_based && !queued.engine.blitter {
         state.flush_cache(device.number);
+    } else if host_scope {
+        state.show_downloads(device.number);
     }
     flag.store(true, Relaxed);
 }

@@ -163,7 +163,7 @@ pub struct State {
     pub gates: HashMap<HardwareStream, VecDeque<Gate>>,
     /// How many unfinished commands use each handle or allocation.
     pub uses: HashMap<usize, usize>,
-    /// Under `late-host-writes`: device number, address and bytes.
+    /// The downloads that the host cannot see yet: device number, address and bytes.
     pub unflushed: Vec<(usize, usize, Vec<u8>)>,
     /// Each device's number, with an allocation that its kernels may have written to its L3 cache alone.
     pub cached: BTreeSet<(usize, usize)>,
@@ -206,6 +206,16 @@ impl State {
     /// Writes the device's L3 cache back to memory.
     pub fn flush_cache(&mut self, device: usize) {
         self.cached.retain(|(writer, _)| *writer != device);
+        self.show_downloads(device);
+    }
+
+    /// Lets the host see the writes that a device has held back.
+    pub fn show_downloads(&mut self, device: usize) {
+        for (_, address, bytes) in self.unflushed.extract_if(.., |(writer, ..)| *writer == device) {
+            // SAFETY: the range was checked at the append. Freeing an allocation drops the writes to it, and ordinary
+            // memory must stay until the caller has seen a host-scope signal, which comes after this.
+            unsafe { (address as *mut u8).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        }
     }
 
     /// Refuses to do `action` to something that an unfinished command uses.

@@ -51,7 +51,12 @@ impl fmt::Display for Device {
             ),
             (
                 "lists",
-                if info.in_order_lists { "in-order" } else { "ordered by barriers, since the driver is old" }.into(),
+                match (info.in_order_lists, info.knows_driver_build()) {
+                    (true, _) => "in-order",
+                    (false, true) => "ordered by barriers, since the driver is old",
+                    (false, false) => "ordered by barriers, since the driver tells no build",
+                }
+                .into(),
             ),
             ("plain copy", or_unknown(self.copies.map(|works| if works { "works" } else { "FAILS" }))),
             ("copy kernel", self.why_no_kernel.as_ref().map_or("works".into(), |reason| format!("not used: {reason}"))),

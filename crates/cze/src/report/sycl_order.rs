@@ -5,11 +5,12 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::process::Command;
 
-const SOURCES: [(&str, &str); 4] = [
+const SOURCES: [(&str, &str); 5] = [
     ("sycl_order.cc", include_str!("../../../../examples_cpp/sycl_order/sycl_order.cc")),
     ("celerity_ze.h", include_str!("../../../../include/celerity_ze.h")),
     ("celerity_ze.hpp", include_str!("../../../../include/celerity_ze.hpp")),
     ("celerity_ze_sycl.hpp", include_str!("../../../../include/celerity_ze_sycl.hpp")),
+    ("celerity_ze_detail/lane_order.hpp", include_str!("../../../../include/celerity_ze_detail/lane_order.hpp")),
 ];
 
 /// Where the library may be, from the folder of `cze`. Elsewhere, the linker's own search finds it.
@@ -18,6 +19,7 @@ const LIBRARY: &str = concat!("libcelerity_ze.so.", env!("CARGO_PKG_VERSION_MAJO
 
 pub fn build_and_run(compiler: &Path, cze: &Path, workshop: &Workshop) -> std::io::Result<Outcome> {
     let scratch = &workshop.scratch;
+    std::fs::create_dir_all(scratch.path().join("celerity_ze_detail"))?;
     SOURCES.iter().try_for_each(|(name, text)| std::fs::write(scratch.path().join(name), text))?;
     let (program, mut build) = (scratch.path().join("sycl_order"), Command::new(compiler));
     build.args(["-fsycl", "-O1", "-Wno-deprecated-declarations", "-I"]).arg(scratch.path());

@@ -57,14 +57,8 @@ impl Surface {
         match (self.is_local, is_store) {
             (true, true) => around.local_memory[offset as usize..][..bytes.len()].copy_from_slice(bytes),
             (true, false) => bytes.copy_from_slice(&around.local_memory[offset as usize..][..bytes.len()]),
-            (false, true) => {
-                around.space.write(address, bytes)?;
-                around.cache.note_kernel_write(around.space, address, bytes.len())?;
-            }
-            (false, false) => {
-                around.cache.check_kernel_read(around.space, address, bytes.len())?;
-                around.space.read(address, bytes)?;
-            }
+            (false, true) => around.cache.kernel_write(around.space, address, bytes)?,
+            (false, false) => around.cache.kernel_read(around.space, address, bytes)?,
         }
         Ok(())
     }

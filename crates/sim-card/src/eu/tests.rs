@@ -27,7 +27,7 @@ impl Bench {
     fn run(&mut self, program: &[&str]) -> Outcome {
         self.thread.start(self.thread.index, 0xff);
         let (space, bases, counts) = (&self.space, &self.bases, &mut self.counts);
-        let mut caches = crate::memory::Caches::new(1);
+        let mut caches = crate::memory::Caches::new(0);
         let (cache, local_memory) = (caches.of(0), &mut [0; 64]);
         let around =
             &mut Surroundings { model: &A770, bases, kernel: 0, binding_table: 0, space, cache, local_memory, counts };

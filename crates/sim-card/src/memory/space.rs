@@ -80,6 +80,10 @@ impl AddressSpace {
         Ok((range, address - range.start))
     }
 
+    pub(super) fn object_at(&self, address: u64) -> Option<&Arc<Object>> {
+        self.mappings.get(&self.find(address).ok()?.0.start).map(|(_, object)| object)
+    }
+
     /// See [`Object::physical_address`].
     pub(super) fn physical_address(&self, address: u64) -> Outcome<u64> {
         self.find(address).map(|(range, offset)| range.physical + offset)

@@ -182,6 +182,10 @@ pub extern "C" fn zeCommandListAppendMemoryCopy(
         append(list, signal, waits.slice(wait_count as usize)?, |state, engine| {
             let mut command =
                 Transfer::new(Side::at(source), Side::at(dest), [size, 1, 1]).into_command(state, engine, false)?;
+            let is_immediate = matches!(state.lists.get(list.0)?.mode, ListMode::Immediate { .. });
+            if is_immediate && wait_count == 0 && !state.streams.contains_key(&list.0) {
+                access::check_cpu_copy(state, [source, dest], size);
+            }
             if short_cut && source_type.is_none() && size > 0 {
                 // SAFETY: the caller passes that much readable memory.
                 let snapshot = unsafe { crate::pointers::slice(source as *const u8, size) }?;
