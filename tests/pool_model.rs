@@ -4,6 +4,7 @@ use loom::cell::UnsafeCell;
 use loom::sync::atomic;
 use loom::thread;
 
+#[allow(dead_code, reason = "the library uses the rest")]
 #[path = "../src/base/pool.rs"]
 mod pool;
 
@@ -26,7 +27,7 @@ impl Native {
 }
 
 fn pool_of(size: usize) -> pool::Pool<Native> {
-    let mut pool = pool::Pool::new();
+    let mut pool = pool::Pool::default();
     pool.grow((0..size).map(|_| Native(UnsafeCell::new(0))).collect()).unwrap();
     pool
 }

@@ -2,7 +2,7 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Err(failure) = copy_check::check_any_request(bytes) {
+    if let Err(failure) = plan_check::check_any_request(bytes) {
         panic!("{failure}");
     }
 });

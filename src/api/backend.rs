@@ -6,7 +6,7 @@ use crate::base::error::{Error, ErrorKind, Result, refuse_in_forked_child};
 use crate::base::journal::Journal;
 use crate::base::settings::Settings;
 use crate::base::words::{Engine, Strategy};
-use crate::base::{lock, process};
+use crate::base::{process, try_lock};
 use crate::exec::Options;
 use crate::plan::{Costs, trace};
 use crate::queue::{Device, DeviceInfo, Gpu, MAX_GROWTH, Observer, PendingRequest, Timeline};
@@ -60,7 +60,7 @@ pub(crate) struct Shared {
     pub packing: Mutex<()>,
     /// By device, which cost table it has.
     cost_sources: Vec<String>,
-    housekeeping_due: Throttle,
+    stall_check_due: Throttle,
 }
 
 impl Backend {
@@ -116,10 +116,10 @@ impl Backend {
         if settings.stats {
             options.observer.tally.print_at_exit();
         }
-        let housekeeping_due = Throttle::new(settings.timeout * TIMEOUTS_PER_STALL_WARNING);
+        let stall_check_due = Throttle::new(settings.timeout * TIMEOUTS_PER_STALL_WARNING);
         let (allocations, lanes, packing) = Default::default();
         let fleet = Fleet::new(devices, settings, options, findings);
-        Ok(Self(Arc::new(Shared { allocations, lanes, fleet, packing, cost_sources, housekeeping_due })))
+        Ok(Self(Arc::new(Shared { allocations, lanes, fleet, packing, cost_sources, stall_check_due })))
     }
 
     /// The number of devices. They are numbered from 0.
@@ -186,8 +186,7 @@ impl Backend {
     pub fn check_errors(&self) -> Result<()> {
         refuse_in_forked_child()?;
         let now = Timestamp::now();
-        if self.0.housekeeping_due.claim(now) {
-            self.0.fleet.parking.sweep(usize::MAX);
+        if self.0.stall_check_due.claim(now) {
             let long = self.0.fleet.settings.timeout * TIMEOUTS_PER_STALL_WARNING;
             for request in self.oldest_requests().filter(|request| request.age >= long) {
                 log::warn!("a lane may be stuck: its oldest request is {request}");
@@ -205,7 +204,7 @@ impl Backend {
     }
 
     fn oldest_requests(&self) -> impl Iterator<Item = PendingRequest> {
-        let open: Vec<_> = lock(&self.0.lanes).values().cloned().collect();
+        let open: Vec<_> = try_lock(&self.0.lanes).map(|lanes| lanes.values().cloned().collect()).unwrap_or_default();
         open.into_iter().chain(self.0.fleet.parking.timelines()).filter_map(|lane| lane.oldest())
     }
 

@@ -2,7 +2,6 @@
 
 use crate::base::error::{Error, ErrorKind, Result, refuse_in_forked_child};
 use crate::queue::Event;
-use level_zero_sys::ze_event_handle_t;
 use std::time::Duration;
 
 impl Event {
@@ -10,7 +9,6 @@ impl Event {
     ///
     /// A request on a lost device gives an error, and so does one that waits for such a request. Nobody can tell whether
     /// an engine of a lost device still runs, so the error may say that its [commands may run](Error::commands_may_run).
-    #[inline(always)]
     pub fn is_complete(&self) -> Result<bool> {
         refuse_in_forked_child()?;
         self.poll()
@@ -25,18 +23,12 @@ impl Event {
     /// The time on the device from the start of the request's first command to the end of its last. For a request of
     /// several steps, it is the sum of their times. `None` unless the backend profiles.
     pub fn device_time(&self) -> Result<Option<Duration>> {
-        if !self.signal().timeline.observer.profiling {
+        if !self.timeline().observer.profiling {
             return Ok(None);
         }
         if !self.is_complete()? {
             return Err(Error::new(ErrorKind::Unavailable, "the copy has no device time until it is complete"));
         }
-        self.measured_time().map(Some)
-    }
-
-    /// The native event. Keep this `Event` for as long as any command of yours waits for it.
-    /// Ask about it only through this `Event`: Intel's driver can crash if two threads query one handle at once.
-    pub fn native(&self) -> ze_event_handle_t {
-        self.signal().native.raw()
+        self.0.status.device_ns().map(Duration::from_nanos).map(Some)
     }
 }

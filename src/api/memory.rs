@@ -1,11 +1,14 @@
 //! Device and pinned host memory: raw pointers, and buffers that make copies safe.
 
-use super::Backend;
+use super::backend::Shared;
+use super::{Backend, Flags, Lane, RawCopy};
 use crate::base::error::{Error, ErrorKind, Result, refuse_in_forked_child};
 use crate::base::lock;
+use crate::plan::Request;
 use crate::queue::Event;
 use crate::ze;
 use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -116,11 +119,11 @@ impl Buffer {
         Ok(unsafe { std::slice::from_raw_parts_mut(self.pointer().cast(), self.size) })
     }
 
-    pub(crate) fn belongs_to(&self, backend: &Backend) -> bool {
+    fn belongs_to(&self, backend: &Backend) -> bool {
         std::sync::Arc::ptr_eq(&self.backend.0, &backend.0)
     }
 
-    pub(crate) fn note_use(&self, event: &Event) {
+    fn note_use(&self, event: &Event) {
         if let Some(events) = &mut *lock(&self.uses) {
             // Pruning only when the list is full, and then leaving as much room again, keeps a long burst linear.
             if events.len() == events.capacity() {
@@ -131,7 +134,7 @@ impl Buffer {
         }
     }
 
-    pub(crate) fn note_untracked_use(&self) {
+    fn note_untracked_use(&self) {
         *lock(&self.uses) = None;
     }
 
@@ -155,5 +158,50 @@ impl Drop for Buffer {
             // SAFETY: no copy uses it, and this buffer is going.
             let _ = unsafe { self.backend.free(self.pointer()) };
         }
+    }
+}
+
+impl Lane {
+    /// Submits a copy between two buffers, to run after the lane's earlier copies and the events in `after`. One that
+    /// writes a byte twice, or both reads and writes it, is refused.
+    pub fn copy(&self, source: &Buffer, dest: &Buffer, request: &Request, after: &[Event]) -> Result<Event> {
+        self.copy_with(source, dest, request, after, Flags::NONE)
+    }
+
+    /// Like [`Self::copy`], with flags.
+    pub fn copy_with(
+        &self,
+        source: &Buffer,
+        dest: &Buffer,
+        request: &Request,
+        after: &[Event],
+        flags: Flags,
+    ) -> Result<Event> {
+        let plan = request.check()?;
+        for (side, buffer, span) in [("source", source, plan.source_span()), ("destination", dest, plan.dest_span())] {
+            if span.end > buffer.size() as u64 {
+                let message = format!("the copy reaches byte {} of the {side}, which has {}", span.end, buffer.size());
+                return Err(Error::new(ErrorKind::InvalidRequest, message));
+            }
+            if !buffer.belongs_to(&self.backend) {
+                return Err(Error::new(ErrorKind::InvalidRequest, format!("the {side} belongs to another backend")));
+            }
+        }
+        let copy =
+            RawCopy { source: source.pointer(), dest: dest.pointer(), request: *request, after, after_native: &[] };
+        // To another driver than the first device's, a host buffer is pageable memory.
+        let Shared { fleet, packing, .. } = &*self.backend.0;
+        let _turn = (self.device.gpu.driver != fleet.devices[0].gpu.driver).then(|| lock(packing));
+        // SAFETY: the spans lie within the buffers, which keep their memory and deny access until the copy is done.
+        let outcome = catch_unwind(AssertUnwindSafe(|| unsafe { self.submit(&copy, flags, true) }));
+        for buffer in [source, dest] {
+            match &outcome {
+                Ok(Ok(event)) => buffer.note_use(event),
+                Ok(Err(error)) if !error.commands_may_run() => {}
+                // The program's logger can panic after the append.
+                _ => buffer.note_untracked_use(),
+            }
+        }
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 }

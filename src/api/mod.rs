@@ -2,14 +2,15 @@
 
 mod backend;
 mod choice;
+mod copy;
 mod event;
 mod lane;
 mod memory;
-mod recent;
+mod record;
 mod submit;
 mod watch;
 
 pub use backend::{Backend, Config, NativeDevice, loader_version};
-pub use lane::{Flags, Lane, MAX_LANES, MAX_WAITS, RawCopy, Run};
+pub use copy::{Flags, MAX_WAITS, RawCopy, Run};
+pub use lane::{Lane, MAX_LANES};
 pub use memory::Buffer;
-pub(crate) use watch::Watch;

@@ -4,35 +4,7 @@ use super::{Backend, Lane};
 use crate::base::clock::Timestamp;
 use crate::base::lock;
 use crate::plan::trace::Line;
-use crate::queue::Observer;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-/// A kernel or a run whose end the caller will report.
-#[derive(Debug)]
-pub(crate) struct Watch {
-    /// No other watch of the process has it.
-    pub(super) id: u64,
-    observer: Observer,
-    /// When it was offered, if it is a run.
-    offered: Option<Timestamp>,
-}
-
-impl Watch {
-    pub(super) fn new(observer: &Observer, offered: Option<Timestamp>) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Self { id: NEXT_ID.fetch_add(1, Relaxed), observer: observer.clone(), offered }
-    }
-
-    pub fn end(self, device_ns: Option<u64>) {
-        let now = Timestamp::precise();
-        if let Some(offered) = self.offered {
-            self.observer.tally.add_end(now.nanoseconds_since(offered), device_ns.unwrap_or(0));
-        }
-        if let Some(journal) = self.observer.journal {
-            journal.add(&Line::Seen { watch: self.id, at_ns: now.nanoseconds_since(journal.began), device_ns });
-        }
-    }
-}
+use crate::queue::Watch;
 
 impl Backend {
     /// Whether there is a trace or statistics for a watch to go into.

@@ -1,7 +1,7 @@
 //! What a backend has done so far.
 
 use super::words::{Direction, Fallback, Strategy, Summary, Way};
-use super::{lock, process};
+use super::{lock, lock_or_give_up, process};
 use std::fmt;
 use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -84,10 +84,12 @@ pub(crate) struct Tally {
     counters: Mutex<Counters>,
     /// What the lanes' pools hold now.
     events: AtomicU64,
+    /// Polls add to these, and must not wait for the lock.
+    pending_ns: AtomicU64,
+    device_ns: AtomicU64,
 }
 
 impl Tally {
-    #[inline(always)]
     pub fn add_request(&self, summary: &Summary, commands: u64, fallback: Option<Fallback>) {
         let Summary { direction, shape, strategy, engine, way } = *summary;
         let mut counters = lock(&self.counters);
@@ -115,9 +117,8 @@ impl Tally {
     }
 
     pub fn add_end(&self, pending_ns: u64, device_ns: u64) {
-        let mut counters = lock(&self.counters);
-        counters.pending_ns = counters.pending_ns.saturating_add(pending_ns);
-        counters.device_ns = counters.device_ns.saturating_add(device_ns);
+        self.pending_ns.fetch_add(pending_ns, Relaxed);
+        self.device_ns.fetch_add(device_ns, Relaxed);
     }
 
     pub fn add_events(&self, count: usize) {
@@ -131,11 +132,8 @@ impl Tally {
     }
 
     pub fn snapshot(&self) -> Counters {
-        // The lock may belong to a thread that the child does not have.
-        if process::is_forked_child() {
-            return self.counters.try_lock().map(|counters| counters.clone()).unwrap_or_default();
-        }
-        lock(&self.counters).clone()
+        let counters = lock_or_give_up(&self.counters).map(|counters| counters.clone()).unwrap_or_default();
+        Counters { pending_ns: self.pending_ns.load(Relaxed), device_ns: self.device_ns.load(Relaxed), ..counters }
     }
 
     /// Has the counters printed when the process exits, whether or not the backend is destroyed by then.
@@ -144,7 +142,7 @@ impl Tally {
         extern "C" fn print() {
             if !process::is_forked_child() {
                 let rank = process::mpi_rank().map(|rank| format!(" of rank {rank}")).unwrap_or_default();
-                for tally in lock(&TALLIES).iter() {
+                for tally in lock_or_give_up(&TALLIES).iter().flat_map(|tallies| tallies.iter()) {
                     // In one write, so that the ranks of a job do not interleave.
                     let _ = std::io::stderr()
                         .write_all(format!("celerity-ze statistics{rank}\n{}\n", tally.snapshot()).as_bytes());

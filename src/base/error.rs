@@ -68,7 +68,6 @@ impl std::fmt::Debug for Error {
 }
 
 impl Error {
-    #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
         Self(Box::new(Details { kind, cause_length: message.len(), message, commands_may_run: false }))
@@ -83,13 +82,6 @@ impl Error {
     /// stopped answering. They may then still touch its memory.
     pub fn commands_may_run(&self) -> bool {
         self.0.commands_may_run
-    }
-
-    /// A clone that stays out of its caller's quick path.
-    #[cold]
-    #[inline(never)]
-    pub(crate) fn again(&self) -> Self {
-        self.clone()
     }
 
     pub(crate) fn message(&self) -> &str {
@@ -107,7 +99,6 @@ impl Error {
     }
 
     /// Says what was going on.
-    #[cold]
     pub(crate) fn during(mut self, activity: impl Display) -> Self {
         self.0.message = format!("{activity}: {}", self.0.message);
         self
@@ -129,7 +120,6 @@ pub(crate) fn no_peer_access<T>(message: String) -> Result<T> {
 }
 
 /// Comes before any lock: in a forked child, a lock may belong to a thread that does not exist.
-#[inline]
 pub(crate) fn refuse_in_forked_child() -> Result<()> {
     if process::is_forked_child() {
         let message = "this process was forked after Level Zero started, and the driver does not survive a fork; \

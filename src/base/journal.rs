@@ -1,15 +1,16 @@
 //! The process's trace file: lines of JSON. A failure ends the trace and nothing else.
 //!
-//! Lines gather in memory, and a thread of the journal's own writes them out at intervals. So a job that is killed loses
+//! Lines gather in a queue that takes no lock, and a thread of the journal's own writes them out at intervals. So a job that is killed loses
 //! only its last moments, and a poll never waits for the file system.
 
 use super::clock::Timestamp;
-use super::{lock, process};
+use super::{lock, lock_or_give_up, process};
 use serde::Serialize;
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Mutex, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -17,32 +18,34 @@ use std::time::Duration;
 const WRITE_INTERVAL: Duration = Duration::from_millis(100);
 /// If so much gathers all the same, the threads that submit write it out.
 const BATCH_BYTES: usize = 256 << 10;
+const USUAL_LINE_BYTES: usize = 512;
 
 #[derive(Debug)]
 pub struct Journal {
     pub began: Timestamp,
     path: PathBuf,
-    /// Whole lines that are not in the file yet, or `None` once the trace has ended.
-    unwritten: Mutex<Option<Vec<u8>>>,
-    output: Mutex<Output>,
+    lines: Sender<Vec<u8>>,
+    queued_bytes: AtomicUsize,
+    /// `None` once the trace has ended.
+    output: Mutex<Option<Output>>,
 }
 
 #[derive(Debug)]
 struct Output {
+    lines: Receiver<Vec<u8>>,
     file: File,
     length: u64,
     /// That of `ulimit -f`. Going past it would kill the program.
     most: u64,
-    /// Changes places with the unwritten lines, so that neither needs new memory.
     batch: Vec<u8>,
 }
 
 impl Output {
-    fn new(file: File) -> Self {
+    fn new(lines: Receiver<Vec<u8>>, file: File) -> Self {
         let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: u64::MAX };
         // SAFETY: the output is a local.
         unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-        Self { file, length: 0, most: limit.rlim_cur, batch: Vec::with_capacity(2 * BATCH_BYTES) }
+        Self { lines, file, length: 0, most: limit.rlim_cur, batch: Vec::with_capacity(2 * BATCH_BYTES) }
     }
 
     /// After a failure, the file ends with the last whole line that there was room for.
@@ -102,9 +105,11 @@ fn start_writer() -> io::Result<()> {
 
 /// The thread must be gone before its code is unloaded.
 extern "C" fn finish_at_exit() {
-    if !process::is_forked_child()
-        && let Some((stop, thread)) = lock(&WRITER).take()
-    {
+    let can_write = |journal: &Journal| lock_or_give_up(&journal.output).is_some();
+    if process::is_forked_child() || !JOURNAL.get().and_then(Option::as_ref).is_some_and(can_write) {
+        return;
+    }
+    if let Some((stop, thread)) = lock(&WRITER).take() {
         drop(stop);
         let _ = thread.join();
     }
@@ -119,8 +124,9 @@ impl Journal {
             let (path, file) = create(start)
                 .inspect_err(|why| log::warn!("no trace is written to {}: {why}", start.display()))
                 .ok()?;
-            let unwritten = Mutex::new(Some(Vec::with_capacity(2 * BATCH_BYTES)));
-            let journal = Self { began: Timestamp::precise(), path, unwritten, output: Mutex::new(Output::new(file)) };
+            let (lines, queue) = channel();
+            let output = Mutex::new(Some(Output::new(queue, file)));
+            let journal = Self { began: Timestamp::precise(), path, lines, queued_bytes: 0.into(), output };
             begin(&journal);
             journal.flush();
             if let Err(why) = start_writer() {
@@ -133,21 +139,21 @@ impl Journal {
         JOURNAL.get_or_init(open).as_ref()
     }
 
-    /// Touches no file.
+    /// Touches no file, and takes no lock.
     pub fn add(&self, line: &impl Serialize) {
-        let mut unwritten = lock(&self.unwritten);
-        let Some(lines) = &mut *unwritten else { return };
-        let mut writer = Fallible(lines);
-        if let Err(why) =
-            serde_json::to_writer(&mut writer, line).map_err(Into::into).and_then(|()| writer.write_all(b"\n"))
-        {
-            *unwritten = None;
-            self.warn(&why);
+        let mut text = Vec::with_capacity(USUAL_LINE_BYTES);
+        let mut writer = Fallible(&mut text);
+        match serde_json::to_writer(&mut writer, line).map_err(Into::into).and_then(|()| writer.write_all(b"\n")) {
+            Ok(()) => {
+                self.queued_bytes.fetch_add(text.len(), Relaxed);
+                let _ = self.lines.send(text);
+            }
+            Err(why) => log::warn!("the trace {} lacks a line: {why}", self.path.display()),
         }
     }
 
     pub fn flush_if_due(&self) {
-        if lock(&self.unwritten).as_ref().is_some_and(|lines| lines.len() >= BATCH_BYTES) {
+        if self.queued_bytes.load(Relaxed) >= BATCH_BYTES {
             self.flush();
         }
     }
@@ -157,18 +163,13 @@ impl Journal {
             return;
         }
         let mut output = lock(&self.output);
-        match &mut *lock(&self.unwritten) {
-            Some(lines) => std::mem::swap(lines, &mut output.batch),
-            None => return,
+        self.queued_bytes.store(0, Relaxed);
+        let Some(open) = &mut *output else { return };
+        let gathered = open.lines.try_iter().try_for_each(|line| Fallible(&mut open.batch).write_all(&line));
+        if let Err(why) = open.write_batch().and(gathered) {
+            *output = None;
+            log::warn!("the trace {} ends here: {why}", self.path.display());
         }
-        if let Err(why) = output.write_batch() {
-            *lock(&self.unwritten) = None;
-            self.warn(&why);
-        }
-    }
-
-    fn warn(&self, why: &io::Error) {
-        log::warn!("the trace {} ends here: {why}", self.path.display());
     }
 }
 

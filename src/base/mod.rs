@@ -10,10 +10,28 @@ pub mod settings;
 pub mod sides;
 pub mod words;
 
-use std::sync::{Mutex, MutexGuard, PoisonError, atomic};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError, atomic};
 
 /// A panic has been reported once, at the boundary. Cleaning up after it must not panic again.
-#[inline(always)]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Like [`lock`], unless somebody holds it.
+pub fn try_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    match mutex.try_lock() {
+        Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+        outcome => outcome.ok(),
+    }
+}
+
+/// Like [`lock`], for a short lock that may never be released: in a forked child its holder does not exist, and an exit
+/// from a signal handler runs on top of its holder.
+pub fn lock_or_give_up<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    let mut guard = None;
+    let _ = clock::wait_until(std::time::Duration::from_secs(1), || {
+        guard = try_lock(mutex);
+        Ok::<_, ()>(guard.is_some())
+    });
+    guard
 }

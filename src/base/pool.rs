@@ -26,6 +26,14 @@ struct Slot<T> {
 #[repr(transparent)]
 pub struct Lease<T>(Arc<Slot<T>>);
 
+impl<T> Lease<T> {
+    /// A value that belongs to no pool.
+    pub fn alone(value: T) -> Self {
+        let [leases, next, returned] = [1, NONE, NONE].map(AtomicUsize::new);
+        Self(Arc::new(Slot { value, index: 0, leases, next, returned: Arc::new(returned) }))
+    }
+}
+
 impl<T> Deref for Lease<T> {
     type Target = T;
 
@@ -61,11 +69,13 @@ pub struct Pool<T> {
     returned: Arc<AtomicUsize>,
 }
 
-impl<T> Pool<T> {
-    pub fn new() -> Self {
+impl<T> Default for Pool<T> {
+    fn default() -> Self {
         Self { slots: Vec::new(), free: NONE, returned: Arc::new(AtomicUsize::new(NONE)) }
     }
+}
 
+impl<T> Pool<T> {
     /// All values, leased or free.
     pub fn len(&self) -> usize {
         self.slots.len()
@@ -85,6 +95,18 @@ impl<T> Pool<T> {
             }));
         }
         Ok(())
+    }
+
+    /// `more` is told how many values there are, and makes at least one.
+    pub fn take_or_grow<E: From<TryReserveError>>(
+        &mut self,
+        more: impl FnOnce(usize) -> Result<Vec<T>, E>,
+    ) -> Result<Lease<T>, E> {
+        if let Some(lease) = self.take() {
+            return Ok(lease);
+        }
+        self.grow(more(self.len())?)?;
+        Ok(self.take().expect("the pool has just grown"))
     }
 
     pub fn take(&mut self) -> Option<Lease<T>> {

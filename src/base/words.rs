@@ -93,7 +93,7 @@ impl Direction {
 /// Why a request did not get the strategy that suits its shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fallback {
-    /// One side was pageable memory and was not staged, so it went by native calls on an import of that.
+    /// It never happens, since all pageable memory is staged. It keeps the others' numbers.
     OrdinaryMemory,
     /// The kernel failed to build or failed its check, so it went by native calls.
     NoKernel,

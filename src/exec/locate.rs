@@ -1,10 +1,10 @@
 //! Finds out where a request's memory lives. A side is judged by all of its span, and not by its first byte alone.
 
-use super::transfer::{Location, Route};
+use super::transfer::{Ends, Location};
 use crate::base::error::{Result, invalid_request, no_peer_access};
 use crate::base::sides::Sides;
 use crate::plan::trace::Place;
-use crate::plan::{Plan, try_find_overlap};
+use crate::plan::{Plan, find_overlap};
 use crate::queue::Device;
 use crate::ze::{self, Residence};
 use level_zero_sys::ze_device_handle_t;
@@ -24,22 +24,22 @@ pub(crate) struct Locator<'a> {
 }
 
 impl Locator<'_> {
-    pub fn locate(&self, plan: &Plan, source: *const c_void, dest: *const c_void) -> Result<Route> {
+    pub fn locate(&self, plan: &Plan, source: *const c_void, dest: *const c_void) -> Result<Ends> {
         if plan.shape().bytes == 0 {
             return Ok(Sides { source, dest }.map(|base| Location::at(base, Place::Pinned)));
         }
-        let route = Route {
+        let ends = Ends {
             source: self.locate_side("source", source, plan.source_span())?,
             dest: self.locate_side("destination", dest, plan.dest_span())?,
         };
         if self.check_overlap
-            && let Some(address) = try_find_overlap(plan, [source as u64, dest as u64])?
+            && let Some(address) = find_overlap(plan, [source as u64, dest as u64])?
         {
             return invalid_request(format!(
                 "the copy overlaps itself: it writes address {address:#x} twice, or reads and writes it"
             ));
         }
-        Ok(route)
+        Ok(ends)
     }
 
     pub fn owner_of(&self, handle: ze_device_handle_t) -> Option<&Device> {

@@ -2,7 +2,7 @@
 
 use super::channel::Channel;
 use crate::base::error::{ErrorKind, Result};
-use crate::base::{lock, process};
+use crate::base::{lock, process, try_lock};
 use crate::queue::Timeline;
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -73,9 +73,9 @@ impl Parking {
         self.sweep(SWEPT_IN_PASSING);
     }
 
-    /// Destroys those of the next `most` parked channels that have become idle. It never waits, so it appends nothing.
+    /// Destroys those of the next `most` parked channels that have become idle.
     pub fn sweep(&self, most: usize) {
-        let Ok(mut channels) = self.channels.try_lock() else { return };
+        let Some(mut channels) = try_lock(&self.channels) else { return };
         for _ in 0..most.min(channels.len()) {
             let stuck = channels.pop_front().filter(|channel| !channel.timeline.is_over());
             channels.extend(stuck);
@@ -88,8 +88,7 @@ impl Parking {
 
     /// None, if another thread is at them.
     pub fn timelines(&self) -> Vec<Arc<Timeline>> {
-        self.channels
-            .try_lock()
+        try_lock(&self.channels)
             .map(|channels| channels.iter().map(|channel| channel.timeline.clone()).collect())
             .unwrap_or_default()
     }

@@ -4,114 +4,69 @@
 //! allocation; and the copy itself. Most legs have only the last.
 
 use super::channel::{Step, Work};
-use super::transfer::{Location, Route, Transfer};
-use crate::base::error::Result;
+use super::transfer::{Ends, Location, Transfer};
+use crate::base::pool::Lease;
 use crate::base::sides::Sides;
 use crate::base::words::{Engine, Strategy};
-use crate::kernel::Table;
-use crate::plan::{Block, Decision, Plan, RegionLimits};
+use crate::plan::{Command, Decision, Plan, RegionLimits};
 use crate::queue::Device;
 use crate::ze;
-use std::sync::Arc;
 
-/// A copy between two places that the driver knows, by one device. A direct request is one leg. A relay is two, and a
-/// staged request has one for each piece.
+/// A copy between two places that the driver knows, by one device. A direct request is one leg. Any other has one leg
+/// into a buffer and one out of it, unless the CPU takes that part.
 #[derive(Clone, Copy)]
 pub(super) struct Leg<'a> {
     pub device: &'a Device,
+    /// Whether it runs on one of the lane's helper channels, and not on its own.
+    pub on_helper: bool,
     pub plan: &'a Plan<'a>,
-    pub route: Route,
-    pub engine: Engine,
-    pub strategy: Strategy,
-    pub table: Table,
+    pub ends: Ends,
+    pub decision: Decision,
     /// Whether kernels may have left writes in the caches of the devices that it touches.
     pub needs_flush: bool,
     /// The library's own memory that it touches. Each of its steps keeps that alive.
-    pub keeps: &'a [Arc<ze::Allocation>],
+    pub keeps: &'a [Lease<ze::Allocation>],
 }
 
 impl<'a> Leg<'a> {
-    /// All of a request, as it was decided.
-    #[inline(always)]
-    pub fn whole(device: &'a Device, transfer: &Transfer<'a>, decision: &Decision, table: Table) -> Self {
-        let (&Transfer { plan, route, needs_flush, keeps, .. }, &Decision { engine, strategy, .. }) =
-            (transfer, decision);
-        Self { device, plan, route, engine, strategy, table, needs_flush, keeps }
+    /// All of a request, on the lane's own channel.
+    pub fn whole(device: &'a Device, transfer: &Transfer<'a>, decision: Decision) -> Self {
+        let &Transfer { plan, ends, needs_flush, keeps, .. } = transfer;
+        Self { device, on_helper: false, plan, ends, decision, needs_flush, keeps }
     }
 
-    /// The step that does the copy itself.
-    #[inline(always)]
-    fn main_step(&self, imports_from_peer: bool) -> Step<'a> {
-        let &Self { device, plan, ref route, engine, table, .. } = self;
-        let work = match self.strategy {
-            Strategy::Kernel => Work::Launch(plan, table),
-            _ if plan.shape().runs == 1 => Work::Run(plan),
-            Strategy::Region => Work::Native(plan, route.region_limits(device, engine)),
+    pub fn steps(&self, imports_from_peer: bool) -> impl Iterator<Item = Step<'a>> + use<'a> {
+        let &Self { device, plan, ends, decision: Decision { engine, strategy, .. }, .. } = self;
+        let (is_native, is_empty) = (strategy != Strategy::Kernel, plan.shape().bytes == 0);
+        let (helper, bases) = (self.on_helper.then_some(device.index), ends.map(|side| side.base));
+        let barrier =
+            Step { helper, engine, work: Work::Barrier, bases, may_be_on_cpu: false, imports_from_peer: false };
+
+        let flush = (self.needs_flush && !is_empty).then_some(Step { engine: Engine::Compute, ..barrier });
+        let flush_on = |peer: Option<usize>| Some(Step { helper: Some(peer?), ..flush? });
+        let Sides { source, dest } = ends.map(|side| side.peer_of(device));
+        // The CPU bypasses the cache as a blit does: it would read stale bytes, or write under dirty lines.
+        let bypasses_cache = engine == Engine::Copy || (is_native && ends.may_be_copied_on_cpu(plan));
+
+        let work = match strategy {
+            _ if is_empty => Work::Barrier,
+            Strategy::Kernel => Work::Launch(plan),
+            Strategy::Region => Work::Native(plan, ends.region_limits(device, engine)),
             Strategy::Plain | Strategy::Rows => Work::Native(plan, RegionLimits::NONE),
         };
-        let may_be_on_cpu = self.strategy != Strategy::Kernel && route.any(Location::is_on_host);
-        Step {
-            device: device.index,
-            engine,
-            work,
-            bases: route.map(|side| side.base),
-            may_be_on_cpu,
-            imports_from_peer,
-        }
-    }
+        let touches_host = !is_empty && ends.any(Location::is_on_host);
+        let copy = Step { work, may_be_on_cpu: is_native && touches_host, imports_from_peer, ..barrier };
 
-    /// Its one step, if it is sure to have no other.
-    #[inline(always)]
-    pub fn only_step(&self) -> Option<Step<'a>> {
-        let touches_peer = self.route.any(|side| side.peer_of(self.device).is_some());
-        if self.plan.shape().bytes == 0 || self.needs_flush || touches_peer {
-            return None;
-        }
-        Some(self.main_step(false))
+        // If the driver cannot import a kernel's argument it says nothing, and the kernel faults. A native copy does
+        // report it, so one byte goes that way first.
+        let first_byte = (imports_from_peer && !is_native).then(|| plan.blocks().next()).flatten().map(|block| {
+            let work = Work::One(Command::Plain { source: block.source.offset, dest: block.dest.offset, bytes: 1 });
+            let engine = if ends.allows_compute_copies(device) { Engine::Compute } else { Engine::Copy };
+            Step { engine, work, may_be_on_cpu: touches_host, ..copy }
+        });
+        let other_peer = dest.filter(|_| dest != source);
+        [flush_on(source), flush_on(other_peer), flush.filter(|_| bypasses_cache), first_byte, Some(copy)]
+            .into_iter()
+            .flatten()
     }
-}
-
-/// Calls `visit` with each of the leg's steps in order, and says of each whether it is the last.
-pub(super) fn each_step(
-    leg: &Leg,
-    imports_from_peer: bool,
-    mut visit: impl FnMut(&Step, bool) -> Result<()>,
-) -> Result<()> {
-    let &Leg { device, plan, route, engine, strategy, .. } = leg;
-    let (bases, is_native) = (route.map(|side| side.base), strategy != Strategy::Kernel);
-    let barrier = Step {
-        device: device.index,
-        engine,
-        work: Work::Barrier,
-        bases,
-        may_be_on_cpu: false,
-        imports_from_peer: false,
-    };
-    if plan.shape().bytes == 0 {
-        return visit(&barrier, true);
-    }
-    if leg.needs_flush {
-        let flush = Step { engine: Engine::Compute, ..barrier };
-        let Sides { source, dest } = route.map(|side| side.peer_of(device));
-        for peer in [source, dest.filter(|&dest| Some(dest) != source)].into_iter().flatten() {
-            visit(&Step { device: peer, ..flush }, false)?;
-        }
-        // The CPU bypasses the cache as a blit does: it would read stale bytes, or write under dirty lines.
-        if engine == Engine::Copy || (is_native && route.may_be_copied_on_cpu(plan)) {
-            visit(&flush, false)?;
-        }
-    }
-    let copy = leg.main_step(imports_from_peer);
-    // If the driver cannot import a kernel's argument it says nothing, and the kernel faults. A native copy does report
-    // it, so one byte goes that way first.
-    if imports_from_peer
-        && !is_native
-        && let Some(Block { source, dest, .. }) = plan.blocks().next()
-    {
-        let engine = if route.allows_compute_copies(device) { Engine::Compute } else { Engine::Copy };
-        let (first_byte, may_be_on_cpu) =
-            ([Block::contiguous(source.offset, dest.offset, 1)], route.any(Location::is_on_host));
-        visit(&Step { engine, work: Work::Run(&Plan::of_blocks(&first_byte)), may_be_on_cpu, ..copy }, false)?;
-    }
-    visit(&copy, true)
 }

@@ -1,12 +1,11 @@
-//! Appends the steps of one request, chains them, and says what becomes of a request that fails half-way.
+//! Reserves a request's steps, appends and chains them, and says what becomes of a request that fails half-way.
 
-use super::channel::{Appended, Channel, Options, Position, Step};
-use super::steps::{Leg, each_step};
-use super::transfer::{Route, Transfer, Waits};
+use super::channel::{Appended, Channel, Options, Reserved, Step};
+use super::steps::Leg;
+use super::transfer::{Ends, Transfer, Waits};
 use crate::base::error::{Error, Result};
 use crate::base::words::Summary;
-use crate::queue::{Device, Event, Held, Observer};
-use crate::ze;
+use crate::queue::{Device, Entry, Event, Held, Observer};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -17,77 +16,36 @@ const REMEMBERED_IMPORTS: usize = 64;
 #[derive(Debug)]
 pub(super) struct Channels {
     pub own: Channel,
-    /// For the steps that peers run. Those never wait for anything, so they hold up no work of the peer's.
-    pub on_peers: Vec<Channel>,
-    pub devices: Vec<Arc<Device>>,
+    /// By device, for the steps that another device runs or waits for.
+    pub helpers: Vec<Option<Channel>>,
+    pub devices: Arc<[Arc<Device>]>,
     pub options: Options,
     /// The ids of the peers' allocations that the lane's device has used, newest first.
     imported: VecDeque<u64>,
-    /// What the next step is to hold.
-    held: Vec<Held>,
-    /// The request's steps that no later one waits for yet. The next step on the lane's device will.
-    loose_ends: Vec<Event>,
+    /// For the steps that are about to be appended.
+    reserved: VecDeque<Reserved>,
+    /// The request's last step on each channel that has taken one.
+    taken: Vec<Event>,
 }
 
 impl Channels {
-    pub fn new(own: Channel, devices: Vec<Arc<Device>>, options: Options) -> Self {
-        let (on_peers, imported, held, loose_ends) = Default::default();
-        Self { own, on_peers, devices, options, imported, held, loose_ends }
+    pub fn new(own: Channel, devices: Arc<[Arc<Device>]>, options: Options) -> Self {
+        let (imported, reserved, taken) = Default::default();
+        Self { own, helpers: devices.iter().map(|_| None).collect(), devices, options, imported, reserved, taken }
     }
 
-    pub fn has_imported(&self, route: &Route, device: &Device) -> bool {
-        !route.any(|side| side.peer_of(device).is_some() && !self.imported.contains(&side.id))
+    pub fn has_imported(&self, ends: &Ends, device: &Device) -> bool {
+        !ends.any(|side| side.peer_of(device).is_some() && !self.imported.contains(&side.id))
     }
 
-    /// Appends a request of one step on the lane's device, which needs no [`Submission`] to chain it.
-    ///
-    /// # Safety
-    /// As for [`Submission::append_leg`].
-    #[inline(always)]
-    pub unsafe fn append_only_step(
-        &mut self,
-        step: &Step,
-        transfer: &Transfer,
-        summary: Summary,
-        event: Event,
-    ) -> Result<(Event, u64)> {
-        let (&Transfer { waits, since, .. }, mut appended) = (transfer, Appended::default());
-        let position = Position { event: &event, waits, held: &mut self.held, summary, since, is_last_step: true };
-        // SAFETY: the caller's promise.
-        match unsafe { self.own.append(step, position, &mut appended) } {
-            Ok(()) => Ok((event, appended.commands)),
-            Err(error) => {
-                self.loose_ends.extend((appended.calls > 0).then_some(event));
-                Err(self.fail_half_way(error, &summary))
-            }
-        }
-    }
-
-    /// The one rule for a request that fails half-way. The steps that the driver has taken run on, and no later request
-    /// of the lane overtakes those on its device. The caller gets no event, so this waits for them to end, one timeout for
-    /// each device. If they do not, the error says that commands may still run.
-    #[cold]
-    pub fn fail_half_way(&mut self, error: Error, summary: &Summary) -> Error {
-        self.held.clear();
-        let error = error.during(format_args!("a {summary}, failed"));
-        match self.loose_ends.drain(..).all(|step| step.see_commands_end(self.options.timeout)) {
-            true => error,
-            false => error.with_running_commands(),
-        }
-    }
-
-    /// The channel on a peer, which is opened when it is first needed. `module` is the peer's.
-    pub fn on_peer(&mut self, peer: usize, module: Option<&Arc<ze::Module>>) -> Result<&mut Channel> {
-        let fits =
-            |channel: &Channel| channel.timeline.device.index == peer && (module.is_none() || channel.has_kernel());
-        if let Some(index) = self.on_peers.iter().position(fits) {
-            return Ok(&mut self.on_peers[index]);
-        }
-        let observer = Observer { profiling: self.options.observer.profiling, ..Observer::default() };
-        let (peer, options) = (&self.devices[peer], Options { event_growth: 2, observer, ..self.options });
-        // A step takes the first channel on its device, so one with a kernel must come before an older one without.
-        self.on_peers.insert(0, Channel::open(peer, &peer.context, module.cloned(), &options)?);
-        Ok(&mut self.on_peers[0])
+    /// A helper's lists are not in order: on Battlemage and the Max, only a peer could wait for their events otherwise.
+    fn of(&mut self, step: &Step) -> &mut Channel {
+        let Some(index) = step.helper else { return &mut self.own };
+        self.helpers[index].get_or_insert_with(|| {
+            let observer = Observer { profiling: self.options.observer.profiling, ..Observer::default() };
+            let device = &self.devices[index];
+            Channel::new(device, &device.context, false, &Options { event_growth: 8, observer, ..self.options })
+        })
     }
 }
 
@@ -95,87 +53,89 @@ impl Channels {
 pub(super) struct Submission<'a> {
     pub channels: &'a mut Channels,
     pub transfer: &'a Transfer<'a>,
-    pub summary: Summary,
+    summary: Summary,
     /// The copies and launches that the driver has taken.
     pub commands: u64,
-    /// The event for the last step. It is taken first, so that a lane at its limit appends nothing.
-    reserved: Option<Event>,
-    /// What the first step on the lane's device waits for. The later ones follow that.
-    waits: Waits<'a>,
+    /// What the first step on the lane's own channel waits for. The later ones follow that.
+    pub waits: Waits<'a>,
 }
 
 impl<'a> Submission<'a> {
-    pub fn new(channels: &'a mut Channels, transfer: &'a Transfer<'a>, summary: Summary, reserved: Event) -> Self {
-        Self { channels, transfer, summary, commands: 0, reserved: Some(reserved), waits: transfer.waits }
+    pub fn new(channels: &'a mut Channels, transfer: &'a Transfer<'a>, summary: Summary) -> Self {
+        Self { channels, transfer, summary, commands: 0, waits: transfer.waits }
     }
 
-    /// Appends a leg's steps, and gives the event of its last. Each step waits for the one before it, on whichever
-    /// device that ran. The last one holds `imports`.
+    /// Takes all that the steps of these legs need, to be appended in this order. It tells whether there was memory for
+    /// their tables. If they end the request, the last leg is on the lane's own channel.
+    pub fn reserve<'l>(&mut self, legs: impl IntoIterator<Item = &'l Leg<'l>>, ends_request: bool) -> Result<bool> {
+        let channels = &mut *self.channels;
+        let mut legs = legs.into_iter().peekable();
+        while let Some(leg) = legs.next() {
+            let mut steps = leg.steps(!channels.has_imported(&leg.ends, leg.device)).peekable();
+            while let Some(step) = steps.next() {
+                let is_last_step = ends_request && legs.peek().is_none() && steps.peek().is_none();
+                let timeline = channels.of(&step).timeline.id;
+                let earlier = channels.reserved.iter().filter(|other| other.event.timeline().id == timeline).count();
+                let reserved = channels.of(&step).reserve(&step, earlier as u64, self.waits, is_last_step)?;
+                let Some(reserved) = reserved else { return Ok(false) };
+                channels.reserved.push_back(reserved);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Appends the leg that was reserved next, and gives the event of its last step. Its first step waits for the steps
+    /// in `after`, and each later one for the step before it.
     ///
     /// # Safety
     /// The leg's spans are valid at its pointers. They and the request's native events stay so until it has ended.
-    pub unsafe fn append_leg(
-        &mut self,
-        leg: &Leg,
-        ends_request: bool,
-        mut imports: Vec<ze::HostImport>,
-    ) -> Result<Event> {
-        let peer_sides = leg.route.both().into_iter().filter_map(|side| Some((side.peer_of(leg.device)?, side.id)));
-        let imports_from_peer = !self.channels.has_imported(&leg.route, leg.device);
-        each_step(leg, imports_from_peer, |step, is_last| {
-            let Channels { held, devices, .. } = &mut *self.channels;
+    pub unsafe fn append(&mut self, leg: &Leg, mut after: [Option<Event>; 2], ends_request: bool) -> Result<Event> {
+        let imports_from_peer = !self.channels.has_imported(&leg.ends, leg.device);
+        let mut steps = leg.steps(imports_from_peer).peekable();
+        while let Some(step) = steps.next() {
+            let Reserved { event, list, mut held, tools } =
+                self.channels.reserved.pop_front().expect("it was reserved");
+            let Channels { own, devices, .. } = &*self.channels;
+            let is_last_step = ends_request && steps.peek().is_none();
+            held.extend(after.into_iter().flatten().map(Held::Step));
             held.extend(leg.keeps.iter().cloned().map(Held::Memory));
-            if is_last {
-                held.extend(imports.drain(..).map(Held::Import));
-                held.extend(peer_sides.clone().map(|(peer, _)| Held::Peer(devices[peer].clone())));
-            }
+            let peers = self.transfer.ends.both().into_iter().filter_map(|side| side.peer_of(&own.timeline.device));
+            held.extend(peers.filter(|_| is_last_step).map(|peer| Held::Peer(devices[peer].clone())));
+            let (summary, since, mut appended) = (self.summary, self.transfer.since, Appended::default());
+            let entry = Entry { event: event.clone(), list, held, summary, since, is_last_step };
+            let waits = if step.helper.is_none() { std::mem::take(&mut self.waits) } else { Waits::default() };
             // SAFETY: the caller's promise.
-            unsafe { self.append(step, is_last && ends_request) }
-        })?;
-        if imports_from_peer {
-            peer_sides.for_each(|(_, id)| self.channels.imported.push_front(id));
-            self.channels.imported.truncate(REMEMBERED_IMPORTS);
+            let outcome = unsafe { self.channels.of(&step).append(&step, entry, tools, waits, &mut appended) };
+            self.commands += appended.commands;
+            if appended.calls > 0 {
+                self.channels.taken.retain(|earlier| !event.timeline().has(earlier));
+                self.channels.taken.push(event.clone());
+            }
+            outcome?;
+            after = [Some(event), None];
         }
-        Ok(self.channels.loose_ends.last().expect("a leg has a step").clone())
+        for side in leg.ends.both().into_iter().filter(|side| imports_from_peer && side.peer_of(leg.device).is_some()) {
+            self.channels.imported.truncate(REMEMBERED_IMPORTS - 1);
+            self.channels.imported.push_front(side.id);
+        }
+        Ok(after[0].take().expect("a leg has a step"))
     }
 
-    /// # Safety
-    /// As for [`Self::append_leg`].
-    unsafe fn append(&mut self, step: &Step, is_last_step: bool) -> Result<()> {
-        let is_on_peer = step.device != self.channels.own.timeline.device.index;
-        if is_on_peer {
-            self.channels.on_peer(step.device, None)?;
+    /// The one rule for a request that fails half-way. The steps that the driver has taken run on, and no later request
+    /// of the lane overtakes those on its own channel. The caller gets no event, so this waits for them to end, one
+    /// timeout for each channel. If they do not, the error says that commands may still run.
+    pub fn fail(&mut self, error: Error) -> Error {
+        let error = error.during(format_args!("a {}, failed", self.summary));
+        match self.channels.taken.iter().all(|step| step.see_commands_end(self.channels.options.timeout)) {
+            true => error,
+            false => error.with_running_commands(),
         }
-        let Channels { own, on_peers, held, loose_ends, .. } = &mut *self.channels;
-        let (channel, waits) = match on_peers.iter_mut().find(|channel| channel.timeline.device.index == step.device) {
-            Some(on_peer) => (on_peer, Waits::default()),
-            None => {
-                held.extend(loose_ends.iter().cloned().map(Held::Step));
-                (own, std::mem::take(&mut self.waits))
-            }
-        };
-        let event = match is_last_step {
-            true => self.reserved.take().map_or_else(|| channel.events.take_for_request(), Ok)?,
-            false => channel.events.take_for_earlier_step()?,
-        };
-        let (summary, since, mut appended) = (self.summary, self.transfer.since, Appended::default());
-        let position = Position { event: &event, waits, held, summary, since, is_last_step };
-        // SAFETY: the caller's promise.
-        let outcome = unsafe { channel.append(step, position, &mut appended) };
-        self.commands += appended.commands;
-        if appended.calls > 0 {
-            if !is_on_peer {
-                loose_ends.clear();
-            }
-            loose_ends.push(event);
-        }
-        outcome
     }
 }
 
 impl Drop for Submission<'_> {
     fn drop(&mut self) {
-        self.channels.held.clear();
-        self.channels.loose_ends.clear();
+        self.channels.reserved.clear();
+        self.channels.taken.clear();
     }
 }

@@ -1,6 +1,7 @@
 //! A checked request, with all that is known of it before the decision.
 
 use crate::base::clock::Timestamp;
+use crate::base::pool::Lease;
 use crate::base::sides::Sides;
 use crate::base::words::{Direction, Engine, Summary};
 use crate::plan::trace::Place;
@@ -10,7 +11,6 @@ use crate::ze;
 use level_zero_sys::ze_event_handle_t;
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::Arc;
 
 /// Intel's driver may make a 1D copy of up to this size between pinned and device memory on the CPU.
 const CPU_COPY_BYTES: u64 = 64 << 10;
@@ -45,21 +45,23 @@ impl Location {
     }
 
     pub fn is_on_host(&self) -> bool {
-        !matches!(self.place, Place::Device(_))
+        self.device().is_none()
+    }
+
+    pub fn device(&self) -> Option<usize> {
+        if let Place::Device(owner) = self.place { Some(owner) } else { None }
     }
 
     /// The device that holds it, unless that is this one.
     pub fn peer_of(&self, device: &Device) -> Option<usize> {
-        match self.place {
-            Place::Device(owner) if owner != device.index => Some(owner),
-            _ => None,
-        }
+        self.device().filter(|&owner| owner != device.index)
     }
 }
 
-pub(crate) type Route = Sides<Location>;
+/// Where both sides live.
+pub(crate) type Ends = Sides<Location>;
 
-impl Route {
+impl Ends {
     pub fn direction(&self) -> Direction {
         match (self.source.place, self.dest.place) {
             (Place::Device(a), Place::Device(b)) if a == b => Direction::WithinDevice,
@@ -93,30 +95,38 @@ pub(crate) struct Waits<'a> {
     pub even_if_ended: bool,
 }
 
-impl Waits<'_> {
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.events.is_empty() && self.natives.is_empty()
-    }
-}
-
 #[derive(Clone, Copy)]
 pub(crate) struct Transfer<'a> {
     pub plan: &'a Plan<'a>,
-    pub route: Route,
+    pub ends: Ends,
     pub waits: Waits<'a>,
     /// Whether the caller knows of a kernel that the compute engine would run first.
     pub compute_busy: bool,
     /// Whether kernels may have left writes in the caches of the devices that it touches.
     pub needs_flush: bool,
     /// Memory that must outlive a direct copy, for a probe that may not wait for its end.
-    pub keeps: &'a [Arc<ze::Allocation>],
+    pub keeps: &'a [Lease<ze::Allocation>],
     pub since: Timestamp,
+}
+
+/// All that is decided about a request.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Choice {
+    /// What counters and traces say of it. For a direct copy or a relay, it is all there is.
+    pub whole: Decision,
+    /// For a copy in pieces, how the device of each side copies between that side and the buffer.
+    pub legs: Sides<Option<Decision>>,
+}
+
+impl From<Decision> for Choice {
+    fn from(whole: Decision) -> Self {
+        Self { whole, legs: Sides::default() }
+    }
 }
 
 impl Transfer<'_> {
     pub fn summary(&self, decision: &Decision) -> Summary {
         let Decision { way, engine, strategy, .. } = *decision;
-        Summary { direction: self.route.direction(), shape: self.plan.shape(), strategy, engine, way }
+        Summary { direction: self.ends.direction(), shape: self.plan.shape(), strategy, engine, way }
     }
 }

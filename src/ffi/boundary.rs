@@ -31,8 +31,6 @@ pub(super) unsafe fn borrow<'a, T>(pointer: *const T, name: &str) -> Result<&'a 
     unsafe { pointer.as_ref() }.ok_or_else(move || is_null(name))
 }
 
-#[cold]
-#[inline(never)]
 fn is_null(name: &str) -> Error {
     invalid(format!("`{name}` is null"))
 }
@@ -106,8 +104,6 @@ pub(super) unsafe fn array<'a, T>(
     }
 }
 
-#[cold]
-#[inline(never)]
 fn unusable_array(count: usize, limit: usize, name: &str, kind: ErrorKind) -> Error {
     if count > limit {
         return Error::new(ErrorKind::Limit, format!("`{name}` has {count} entries, and the limit is {limit}"));
@@ -134,7 +130,6 @@ unsafe fn struct_size<T>(pointer: *const T, name: &str, least: usize) -> Result<
 ///
 /// # Safety
 /// `pointer` is null or leads to a struct that starts with its size. Any bytes make a valid `T`.
-#[inline(never)]
 pub(super) unsafe fn read_sized<T>(pointer: *const T, name: &str, least: usize) -> Result<T> {
     // SAFETY: the caller's promise; no more than `size` bytes are read.
     unsafe {

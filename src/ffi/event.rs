@@ -17,8 +17,14 @@ pub(super) unsafe fn borrow_all(handles: &[*const cze_event]) -> Result<&[Event]
     if handles.iter().any(|handle| handle.is_null()) {
         return Err(invalid("an event is null".into()));
     }
-    // SAFETY: the caller's promise.
-    Ok(unsafe { Event::borrow_raw(handles) })
+    // SAFETY: each handle holds the bits of a live `Event`, and a shared slice drops none.
+    Ok(unsafe { std::slice::from_raw_parts(handles.as_ptr().cast(), handles.len()) })
+}
+
+/// A handle is the event itself, so that handing one out needs no allocation.
+pub(super) fn into_handle(event: Event) -> *mut cze_event {
+    // SAFETY: an `Event` is one `Arc` of a sized type, so one pointer; `transmute` checks the size.
+    unsafe { std::mem::transmute(event) }
 }
 
 /// # Safety
@@ -69,7 +75,7 @@ pub unsafe extern "C" fn cze_event_native(event: *const cze_event, out: *mut *mu
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cze_event_retain(event: *const cze_event, out: *mut *mut cze_event) -> cze_status {
     // SAFETY: the ABI's contract.
-    unsafe { ask(event, out, |event| Ok(event.clone().into_raw().cast())) }
+    unsafe { ask(event, out, |event| Ok(into_handle(event.clone()))) }
 }
 
 /// Gives up the handle. This is legal while the copy is pending, and never waits.
@@ -77,8 +83,8 @@ pub unsafe extern "C" fn cze_event_retain(event: *const cze_event, out: *mut *mu
 pub unsafe extern "C" fn cze_event_release(event: *mut cze_event) {
     guard(|| {
         if !event.is_null() {
-            // SAFETY: the ABI's contract: the handle came from `into_raw`, and this is its last use.
-            drop(unsafe { Event::from_raw(event.cast()) });
+            // SAFETY: the ABI's contract: the handle came from `into_handle`, and this is its last use.
+            drop(unsafe { std::mem::transmute::<*mut cze_event, Event>(event) });
         }
         Ok(())
     });

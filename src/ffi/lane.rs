@@ -110,8 +110,6 @@ impl cze_layout {
     }
 }
 
-#[cold]
-#[inline(never)]
 fn unknown_layout(side: &str, kind: u32) -> Error {
     let message =
         format!("the {side} layout has the unknown kind {kind}; use CZE_LAYOUT_STRIDED or CZE_LAYOUT_LINEARIZED");
@@ -120,19 +118,12 @@ fn unknown_layout(side: &str, kind: u32) -> Error {
 
 /// # Safety
 /// `copy` is null, or valid for `'a` with all that it points to.
-#[inline(always)]
 unsafe fn read_copy<'a>(copy: *const cze_copy) -> Result<(RawCopy<'a>, Flags)> {
     let kind = ErrorKind::InvalidRequest;
     // SAFETY: the caller's promise. Any bytes make a valid `cze_copy`. `Box3` is laid out as `cze_box`, and
     // `ze_event_handle_t` as a pointer.
     unsafe {
-        let resized;
-        let copy = if !copy.is_null() && *copy.cast::<usize>() == size_of::<cze_copy>() {
-            &*copy
-        } else {
-            resized = read_sized(copy, "cze_copy", offset_of!(cze_copy, wait_events))?;
-            &resized
-        };
+        let copy = read_sized(copy, "cze_copy", offset_of!(cze_copy, wait_events))?;
         if copy.flags & !(CZE_COPY_COMPUTE_BUSY | CZE_COPY_UNFLUSHED | CZE_COPY_QUEUE_ON_COMPUTE) != 0 {
             let message = format!(
                 "the flags {:#x} have a bit that this version of the library lacks; zero the struct, or update the library",
@@ -185,7 +176,7 @@ pub unsafe extern "C" fn cze_lane_create_in_context(
 /// Submits a copy, and returns without waiting for it. It keeps no pointer into the request, but the memory to be copied
 /// must stay valid until the copy is done. `out` may be NULL if no event is wanted.
 ///
-/// With pageable memory the call can block while the CPU stages it; docs/guarantees.md says for how long.
+/// With pageable memory the call waits for all that the copy follows, and returns when the CPU has done its part.
 ///
 /// A refused request writes nothing. If the driver fails half-way, part of the destination may be written. The call then
 /// waits up to `CZE_TIMEOUT_MS` for the accepted commands to end, and `cze_commands_may_run` tells if they did not.
@@ -201,18 +192,19 @@ pub unsafe extern "C" fn cze_lane_copy(
             let (lane, (copy, flags)) = (borrow(lane, "lane")?, read_copy(copy)?);
             let event = lane.0.copy_raw_with(&copy, flags)?;
             if !out.is_null() {
-                out.write(event.into_raw().cast());
+                out.write(event::into_handle(event));
             }
         }
         Ok(())
     })
 }
 
-/// Refuses a request as `cze_lane_copy` would, and does nothing else.
+/// Refuses a request as `cze_lane_copy` would, and copies nothing. It tells whether that call would wait for all that the
+/// copy follows.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn cze_lane_check(lane: *mut cze_lane, copy: *const cze_copy) -> cze_status {
+pub unsafe extern "C" fn cze_lane_check(lane: *mut cze_lane, copy: *const cze_copy, waits: *mut bool) -> cze_status {
     // SAFETY: the ABI's contract.
-    guard(|| unsafe { borrow(lane, "lane")?.0.check(&read_copy(copy)?.0) })
+    unsafe { answer(lane, "lane", waits, |lane| lane.0.check(&read_copy(copy)?.0)) }
 }
 
 /// For a caller with an in-order queue of its own, such as SYCL's. If that queue would copy the request at no greater cost,

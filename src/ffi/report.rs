@@ -65,8 +65,7 @@ pub const CZE_STRATEGY_KERNEL: u32 = 2;
 /// One 1D copy per contiguous run.
 pub const CZE_STRATEGY_ROWS: u32 = 3;
 
-/// The index of `cze_counters.fallbacks`: one side was pageable memory and was not staged, so the request went by native
-/// calls on an import of it.
+/// The index of `cze_counters.fallbacks`: always 0, since all pageable memory is staged.
 pub const CZE_FALLBACK_ORDINARY_MEMORY: u32 = 0;
 /// The kernel failed to build or failed its check, so the request went by native calls.
 pub const CZE_FALLBACK_NO_KERNEL: u32 = 1;

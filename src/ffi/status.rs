@@ -53,7 +53,6 @@ thread_local! {
 }
 
 /// Keeps the message for `cze_last_error`, and returns the code.
-#[cold]
 pub(super) fn report(error: &Error) -> cze_status {
     let mut message = [0; MESSAGE_CAPACITY];
     write_text(&error.to_string(), &mut message);

@@ -2,7 +2,7 @@
 
 use super::boundary::{answer, guard};
 use super::{cze_backend, cze_lane, cze_status};
-use crate::api::Watch;
+use crate::queue::Watch;
 
 /// A kernel or a run on the caller's own queue, whose end the caller will report.
 pub struct cze_watch(Watch);

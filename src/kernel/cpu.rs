@@ -9,7 +9,6 @@ const PREFETCH_DISTANCE: u64 = 4096;
 
 /// Asks for the start of a row.
 #[cfg(target_arch = "x86_64")]
-#[inline(always)]
 fn prefetch(row: *const c_void, width: u64) {
     use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
     for offset in (0..width.min(1024) as usize).step_by(64) {

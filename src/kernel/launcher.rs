@@ -3,7 +3,7 @@
 use super::Table;
 use crate::base::sides::Sides;
 use crate::plan::{
-    BOX_GROUP_BITS, Block, BoxLaunch, Entry, Launch, Plan, SliceGaps, TILE_GROUP, Tile, TileSizes, Tiling, Unit,
+    BOX_GROUP_BITS, BoxLaunch, Entry, Launch, Plan, SliceGaps, TILE_GROUP, Tile, TileSizes, Tiling, Unit,
 };
 use crate::ze;
 use std::ffi::{CStr, c_void};
@@ -12,28 +12,22 @@ use std::sync::Arc;
 /// For the last argument of `copy_general`.
 const NO_TABLE: u32 = u32::MAX;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum EntryPoint {
     OneBox(Unit),
     Tiles(TileSizes),
     General,
 }
 
-impl EntryPoint {
-    const COUNT: usize = 7;
-
-    fn index_and_name(self) -> (usize, &'static CStr) {
-        match self {
-            Self::OneBox(Unit::Vector) => (0, c"copy_vectors"),
-            Self::OneBox(Unit::Word) => (1, c"copy_words"),
-            Self::OneBox(Unit::Byte) => (2, c"copy_bytes"),
-            Self::OneBox(Unit::Skewed) => (3, c"copy_skewed"),
-            Self::Tiles(TileSizes::AllSmallAndFlat) => (4, c"copy_small_tiles"),
-            Self::Tiles(TileSizes::Any) => (5, c"copy_tiles"),
-            Self::General => (6, c"copy_general"),
-        }
-    }
-}
+const ENTRY_POINTS: [(EntryPoint, &CStr); 7] = [
+    (EntryPoint::OneBox(Unit::Vector), c"copy_vectors"),
+    (EntryPoint::OneBox(Unit::Word), c"copy_words"),
+    (EntryPoint::OneBox(Unit::Byte), c"copy_bytes"),
+    (EntryPoint::OneBox(Unit::Skewed), c"copy_skewed"),
+    (EntryPoint::Tiles(TileSizes::AllSmallAndFlat), c"copy_small_tiles"),
+    (EntryPoint::Tiles(TileSizes::Any), c"copy_tiles"),
+    (EntryPoint::General, c"copy_general"),
+];
 
 /// The tiles lie at the start of the request's table, and their gaps after them.
 struct TileTable {
@@ -42,28 +36,22 @@ struct TileTable {
     gaps: Table,
 }
 
-/// All that a [`BoxLaunch`] depends on: the extents, the pitches, and the addresses modulo 16.
-type BoxShape = [u64; 8];
-
-/// Kernel handles carry their arguments, so each channel has its own. Each is created at its first launch.
+/// Kernel handles carry their arguments, so each channel has its own.
 #[derive(Debug)]
 pub(crate) struct CopyKernel {
-    module: Arc<ze::Module>,
     vector_alignment: u64,
     /// By entry point, with log2 of its group size.
-    kernels: [Option<(ze::Kernel, u32)>; EntryPoint::COUNT],
-    /// A lane mostly sends what it sent before.
-    last_box: Option<(BoxShape, Option<BoxLaunch>)>,
+    kernels: Vec<(ze::Kernel, u32)>,
 }
 
 impl CopyKernel {
     /// `vector_alignment` is what the device needs for a load of 16 bytes.
-    pub fn new(module: Arc<ze::Module>, vector_alignment: u64) -> Self {
-        Self { module, vector_alignment, kernels: Default::default(), last_box: None }
+    pub fn new(module: &Arc<ze::Module>, vector_alignment: u64) -> ze::Result<Self> {
+        let kernels = ENTRY_POINTS.iter().map(|&(entry_point, name)| create(module, entry_point, name));
+        Ok(Self { vector_alignment, kernels: kernels.collect::<ze::Result<_>>()? })
     }
 
     /// The pinned memory that a launch of this plan needs for its table, whichever entry point it takes.
-    #[inline]
     pub fn table_bytes(plan: &Plan) -> usize {
         if plan.shape().blocks <= 1 {
             return 0;
@@ -84,18 +72,18 @@ impl CopyKernel {
         let bases = [bases.source as u64, bases.dest as u64];
         let starts = [bases[0] + plan.source_span().start, bases[1] + plan.dest_span().start];
         let (kernel, groups) = if let Some(launch) = self.plan_one_box(plan, starts) {
-            let (kernel, _) = self.kernel(EntryPoint::OneBox(launch.unit))?;
+            let (kernel, _) = self.kernel(EntryPoint::OneBox(launch.unit));
             kernel.set_argument(2, &launch.parts)?;
             (kernel, launch.groups)
         } else if let Some(TileTable { sizes, count, gaps }) = self.write_tiles(plan, bases, table) {
-            let (kernel, _) = self.kernel(EntryPoint::Tiles(sizes))?;
+            let (kernel, _) = self.kernel(EntryPoint::Tiles(sizes));
             kernel.set_argument(2, &table.address())?;
             if sizes == TileSizes::Any {
                 kernel.set_argument(3, &gaps.address())?;
             }
             (kernel, [count, 1, 1])
         } else {
-            let (kernel, group_bits) = self.kernel(EntryPoint::General)?;
+            let (kernel, group_bits) = self.kernel(EntryPoint::General);
             let groups = set_general_arguments(kernel, &Launch::new(plan, bases, group_bits), table, starts[0])?;
             (kernel, [groups, 1, 1])
         };
@@ -104,22 +92,11 @@ impl CopyKernel {
         Ok((kernel, groups))
     }
 
-    #[inline]
-    fn plan_one_box(&mut self, plan: &Plan, starts: [u64; 2]) -> Option<BoxLaunch> {
-        if plan.shape().blocks != 1 {
-            return None;
-        }
-        let block @ Block { source, dest, width, rows, slices } = plan.blocks().next()?;
-        let misalignment = (starts[0] | starts[1]) % 16;
-        let shape =
-            [width, rows, slices, source.row_pitch, source.slice_pitch, dest.row_pitch, dest.slice_pitch, misalignment];
-        match &self.last_box {
-            Some((last, launch)) if *last == shape => *launch,
-            _ => self.last_box.insert((shape, BoxLaunch::plan(&block, misalignment, self.vector_alignment))).1,
-        }
+    fn plan_one_box(&self, plan: &Plan, starts: [u64; 2]) -> Option<BoxLaunch> {
+        let block = plan.blocks().next().filter(|_| plan.shape().blocks == 1)?;
+        BoxLaunch::plan(&block, (starts[0] | starts[1]) % 16, self.vector_alignment)
     }
 
-    #[inline(never)]
     fn write_tiles(&self, plan: &Plan, bases: [u64; 2], table: Table) -> Option<TileTable> {
         if table.is_empty() {
             return None;
@@ -131,18 +108,13 @@ impl CopyKernel {
         Some(TileTable { sizes, count: count as u32, gaps })
     }
 
-    #[inline]
-    fn kernel(&mut self, entry_point: EntryPoint) -> ze::Result<(&mut ze::Kernel, u32)> {
-        let (index, name) = entry_point.index_and_name();
-        let (kernel, group_bits) = match &mut self.kernels[index] {
-            Some(created) => created,
-            none => none.insert(create(&self.module, entry_point, name)?),
-        };
-        Ok((kernel, *group_bits))
+    fn kernel(&mut self, wanted: EntryPoint) -> (&mut ze::Kernel, u32) {
+        let index = ENTRY_POINTS.iter().position(|&(entry_point, _)| entry_point == wanted).expect("all are listed");
+        let (kernel, group_bits) = &mut self.kernels[index];
+        (kernel, *group_bits)
     }
 }
 
-#[cold]
 fn create(module: &Arc<ze::Module>, entry_point: EntryPoint, name: &CStr) -> ze::Result<(ze::Kernel, u32)> {
     let mut kernel = ze::Kernel::new(module, name)?;
     let group_bits = match entry_point {
@@ -155,11 +127,10 @@ fn create(module: &Arc<ze::Module>, entry_point: EntryPoint, name: &CStr) -> ze:
 }
 
 /// Gives the number of work-groups. `placeholder` is a valid pointer, for a table that the kernel will not read.
-#[inline(never)]
 fn set_general_arguments(kernel: &mut ze::Kernel, launch: &Launch, table: Table, placeholder: u64) -> ze::Result<u32> {
-    let (only, address, shift, groups) = match launch.inline() {
-        Some(([only, ..], groups)) if table.is_empty() => (only, placeholder, NO_TABLE, groups),
-        _ => {
+    let (only, address, shift, groups) = match launch.only_entry() {
+        Some(only) => (only, placeholder, NO_TABLE, only.groups.into()),
+        None => {
             // SAFETY: an entry is made of integers, and this is the only use of the table.
             let ((entries, shift), slots) = (launch.table(), unsafe { table.entries::<Entry>() });
             let count = entries.fold(0, |count, entry| {

@@ -8,7 +8,7 @@ pub(crate) use cpu::copy_on_cpu;
 pub(crate) use launcher::CopyKernel;
 pub(crate) use tables::{Table, Tables};
 
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, Result};
 use crate::queue::Device;
 use crate::ze;
 use std::sync::Arc;
@@ -30,8 +30,4 @@ pub(crate) fn build_module(
             if log.trim().is_empty() { error } else { Error::new(error.kind(), format!("{error}: {}", log.trim())) }
         },
     )
-}
-
-pub(crate) fn no_table_memory() -> Error {
-    Error::new(ErrorKind::OutOfMemory, "there is no pinned memory for the kernel's table")
 }

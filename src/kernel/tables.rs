@@ -66,8 +66,8 @@ impl Tables {
         Self { context, blocks: VecDeque::new(), bytes: 0 }
     }
 
-    /// Room for the next launch, or `None` if there is no memory.
-    pub fn take(&mut self, bytes: usize, lane: &Timeline) -> Result<Option<Table>> {
+    /// Room that is kept until the step with this number has ended, or `None` if there is no memory.
+    pub fn take(&mut self, bytes: usize, step: u64, lane: &Timeline) -> Result<Option<Table>> {
         let size = bytes.next_multiple_of(ALIGNMENT);
         if size == 0 {
             return Ok(Some(Table::default()));
@@ -83,22 +83,12 @@ impl Tables {
         }
         Ok(self.blocks.back_mut().map(|last| {
             let address = last.memory.pointer() as usize + last.used;
-            last.used += size;
+            (last.used, last.user) = (last.used + size, step);
             Table { address, bytes }
         }))
     }
 
-    /// Keeps the table that was taken last until the step with this number has ended.
-    pub fn keep_until(&mut self, table: Table, step: u64) {
-        if !table.is_empty()
-            && let Some(last) = self.blocks.back_mut()
-        {
-            last.user = step;
-        }
-    }
-
     fn next_block(&mut self, size: usize, lane: &Timeline) -> Result<Option<ze::Allocation>> {
-        lane.advance()?;
         while self.blocks.front().is_some_and(|oldest| oldest.user < lane.ended()) {
             match self.blocks.pop_front().map(|oldest| oldest.memory) {
                 Some(small) if small.size() < size => self.bytes -= small.size(),

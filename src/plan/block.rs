@@ -25,15 +25,10 @@ impl Side {
 /// `slices` x `rows` contiguous runs of `width` bytes. No extent is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
-    /// Where it is read.
     pub source: Side,
-    /// Where it is written.
     pub dest: Side,
-    /// Bytes per row.
     pub width: u64,
-    /// Rows per slice.
     pub rows: u64,
-    /// Slices.
     pub slices: u64,
 }
 
@@ -47,7 +42,6 @@ impl Block {
     ///
     /// The pitch of a dimension that is left with one element is that of dense packing, so that it neither trips a
     /// driver limit nor spoils the alignment.
-    #[inline(always)]
     pub(super) fn fold(mut self) -> Self {
         let slices_continue_rows = |side: Side| side.row_pitch.checked_mul(self.rows) == Some(side.slice_pitch);
         if self.rows == 1 {
@@ -74,7 +68,6 @@ impl Block {
         Self { source: side(self.source), dest: side(self.dest), rows: 1, slices: self.rows, ..self }
     }
 
-    #[inline]
     pub(super) fn with_tight_pitches(mut self) -> Self {
         for side in [&mut self.source, &mut self.dest] {
             if self.rows == 1 {
@@ -85,13 +78,6 @@ impl Block {
             }
         }
         self
-    }
-
-    /// Whether the two are one run together.
-    pub(crate) fn is_continued_by(&self, next: &Self) -> bool {
-        self.runs() * next.runs() == 1
-            && [self.source.offset + self.width, self.dest.offset + self.width]
-                == [next.source.offset, next.dest.offset]
     }
 
     /// The number of contiguous runs.

@@ -30,11 +30,8 @@ pub struct RegionLimits {
 }
 
 impl RegionLimits {
-    /// [`Self::compute_engine`], for pointers at the start of their allocations.
-    pub const COMPUTE: Self = Self { width: u32::MAX, row_pitch: u32::MAX, span: u32::MAX, start: [REACH; 2] };
-
     /// What the API itself allows.
-    pub(super) const API: Self = Self { start: [u64::MAX; 2], ..Self::COMPUTE };
+    pub const API: Self = Self { width: u32::MAX, row_pitch: u32::MAX, span: u32::MAX, start: [u64::MAX; 2] };
 
     /// No region copies: one plain copy per contiguous run.
     pub const NONE: Self = Self { width: 0, row_pitch: 0, span: 0, start: [0; 2] };
@@ -43,7 +40,7 @@ impl RegionLimits {
     /// `depths` are the distances of the source and the destination pointer from the start of theirs.
     pub fn compute_engine(depths: [u64; 2]) -> Self {
         match depths.map(|depth| REACH.checked_sub(depth)) {
-            [Some(source), Some(dest)] => Self { start: [source, dest], ..Self::COMPUTE },
+            [Some(source), Some(dest)] => Self { start: [source, dest], ..Self::API },
             _ => Self::NONE,
         }
     }
@@ -61,20 +58,11 @@ impl RegionLimits {
 
 /// One native call. Offsets count from the request's base pointers.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs, reason = "the fields are the call's arguments")]
 pub enum Command {
     /// `zeCommandListAppendMemoryCopy`.
     Plain { source: u64, dest: u64, bytes: u64 },
     /// `zeCommandListAppendMemoryCopyRegion`. Origins are zero; pitches are the row's, then the slice's.
     Region { source: u64, dest: u64, extent: ze_copy_region_t, source_pitches: [u32; 2], dest_pitches: [u32; 2] },
-}
-
-impl Command {
-    /// The one call for a request that is one run. Small copies wait for their planning, and this needs none.
-    #[inline]
-    pub(crate) fn for_single_run(plan: &Plan) -> Self {
-        Self::Plain { source: plan.source_span().start, dest: plan.dest_span().start, bytes: plan.shape().bytes }
-    }
 }
 
 /// The native calls for one block: one, unless the limits call for more.
@@ -89,7 +77,6 @@ pub struct Commands {
 }
 
 impl Commands {
-    /// Plans the calls.
     pub fn new(mut block: Block, limits: &RegionLimits) -> Self {
         let row_pitch = |block: &Block| block.source.row_pitch.max(block.dest.row_pitch);
         let (span, most_pitch) = (u64::from(limits.span), u64::from(limits.row_pitch.min(limits.span)));

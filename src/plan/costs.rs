@@ -50,7 +50,6 @@ pub struct Curve {
 
 impl Curve {
     /// Microseconds for `bytes` in `runs` rows, by `commands` commands.
-    #[inline]
     pub fn time(&self, bytes: u64, runs: u64, commands: u64) -> f64 {
         let last = WIDTHS.len() - 1;
         let (start, per_byte) = match runs > commands {
@@ -114,14 +113,11 @@ pub struct Costs {
     pub spare_compute_us: f64,
     /// For a relay's further steps.
     pub relay_us: f64,
-    /// For each 1D copy of ordinary host memory.
-    pub ordinary_run_us: f64,
-    /// For staging at all, beside the copy between the device and pinned memory.
-    pub staging_us: f64,
-    /// What the driver achieves with long runs of ordinary memory.
-    pub ordinary_gb_per_s: f64,
-    /// What the CPU achieves in packing them.
-    pub staging_gb_per_s: f64,
+    /// Formats 1 and 2 have these four, for choosing whether to stage. They sway nothing, and a rewritten file keeps them.
+    pub(super) ordinary_run_us: Option<f64>,
+    pub(super) staging_us: Option<f64>,
+    pub(super) ordinary_gb_per_s: Option<f64>,
+    pub(super) staging_gb_per_s: Option<f64>,
     pub(super) within: LinkCosts,
     pub(super) from_packed_host: LinkCosts,
     pub(super) from_strided_host: LinkCosts,
@@ -162,10 +158,7 @@ impl std::ops::IndexMut<Link> for Costs {
 impl Costs {
     /// Whether every time is a finite number from zero up, and every rate one above zero.
     pub fn is_valid(&self) -> bool {
-        [self.busy_wait_us, self.spare_compute_us, self.relay_us, self.ordinary_run_us, self.staging_us]
-            .iter()
-            .all(is_time)
-            && [self.ordinary_gb_per_s, self.staging_gb_per_s].iter().all(is_rate)
+        [self.busy_wait_us, self.spare_compute_us, self.relay_us].iter().all(is_time)
             && Link::ALL
                 .iter()
                 .all(|&link| [self[link].compute, self[link].copy, self[link].kernel].iter().all(Curve::is_valid))

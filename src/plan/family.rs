@@ -36,7 +36,7 @@ impl Family {
     }
 
     /// What a region copy may be asked to do. `depths` are as for [`RegionLimits::compute_engine`].
-    pub fn region_limits(self, engine: Engine, depths: [u64; 2]) -> RegionLimits {
+    pub(crate) fn region_limits(self, engine: Engine, depths: [u64; 2]) -> RegionLimits {
         match (self, engine) {
             (Self::Alchemist, Engine::Compute) => RegionLimits::compute_engine(depths),
             (Self::Alchemist, Engine::Copy) => RegionLimits::copy_engine(depths),

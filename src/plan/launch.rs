@@ -4,9 +4,6 @@
 
 use super::{Block, Plan};
 
-/// The most entries that [`Launch::inline`] gives. Lanes use it only for a request of one block.
-pub const INLINE_ENTRIES: usize = 4;
-
 /// The most work-groups for one block. They fill the largest GPUs.
 const MAX_GROUPS: u64 = 2048;
 
@@ -65,20 +62,10 @@ impl<'a> Launch<'a> {
         Self { plan, bases, group_shift }
     }
 
-    /// The table to pass by value and the number of work-groups, if the request has few enough blocks.
-    pub fn inline(&self) -> Option<([Entry; INLINE_ENTRIES], u32)> {
-        if self.plan.shape().blocks > INLINE_ENTRIES as u64 {
-            return None;
-        }
-        let mut table = [Entry { first_group: u32::MAX, ..Entry::default() }; INLINE_ENTRIES];
-        let mut first_group = 0;
-        for (slot, block) in table.iter_mut().zip(self.plan.blocks()) {
-            let entry = self.entry(&block);
-            let groups = shift_up(entry.turns(), self.group_shift).min(MAX_GROUPS) as u16;
-            *slot = Entry { first_group, groups, ..entry };
-            first_group += u32::from(groups);
-        }
-        Some((table, first_group))
+    /// The entry to pass by value, if the request has one block.
+    pub fn only_entry(&self) -> Option<Entry> {
+        let entry = self.entry(&self.plan.blocks().next().filter(|_| self.plan.shape().blocks == 1)?);
+        Some(Entry { groups: shift_up(entry.turns(), self.group_shift).min(MAX_GROUPS) as u16, ..entry })
     }
 
     /// The most entries that [`Self::table`] yields.
@@ -107,7 +94,6 @@ impl<'a> Launch<'a> {
     }
 
     /// The block's entry, without its work-groups.
-    #[inline]
     fn entry(&self, block: &Block) -> Entry {
         let Block { source, dest, width, rows, slices } = *block;
         let addresses = self.bases[0].wrapping_add(source.offset) | self.bases[1].wrapping_add(dest.offset);

@@ -5,44 +5,36 @@
 #![forbid(unsafe_code)]
 
 mod block;
-mod blocks;
+mod checked;
 mod commands;
 mod costs;
 mod defaults;
 mod family;
 mod launch;
+mod methods;
 mod one_box;
 mod overlap;
 mod pieces;
 mod policy;
-mod released;
 mod request;
 mod sequence;
-mod survey;
 mod tiles;
 pub mod trace;
 
 pub use crate::base::words::{Shape, Strategy};
+pub use checked::Plan;
 pub use costs::{Costs, Curve, Link, LinkCosts, WIDTHS};
 pub use family::Family;
 pub use policy::Reason;
-pub use request::{Box3, Layout, MAX_BOXES, Plan, Request, RequestError};
+pub use request::{Box3, Layout, MAX_BOXES, Request, RequestError};
 
-// The insides. Release 0.2 exported them, so they stay, but programs have no need of them.
-#[doc(hidden)]
-pub use {
-    block::{Block, Side},
-    commands::{Command, Commands, RegionLimits},
-    launch::{Entry, INLINE_ENTRIES, Launch},
-    overlap::find_overlap,
-    policy::{Decision, Situation, decide, hands_back},
-    released::{Facts, Part, Step, choose, schedule, worth_relaying},
-    sequence::{Append, Rules, Signal, Waits, sequence},
-};
-
+pub(crate) use block::{Block, Side};
+pub(crate) use commands::{Command, Commands, RegionLimits};
+pub(crate) use launch::{Entry, Launch};
+pub(crate) use methods::Methods;
 pub(crate) use one_box::{BOX_GROUP_BITS, BoxLaunch, Unit};
-pub(crate) use overlap::try_find_overlap;
-pub(crate) use pieces::{Cutter, cut_at_seams, split_at_staging};
-pub(crate) use policy::hands_back_peer_run;
-pub(crate) use survey::Survey;
+pub(crate) use overlap::find_overlap;
+pub(crate) use pieces::Cutter;
+pub(crate) use policy::{Decision, Situation, decide, is_better_handed_over};
+pub(crate) use sequence::{Append, Rules, Signal, Waits, sequence};
 pub(crate) use tiles::{SliceGaps, TILE_GROUP, Tile, TileSizes, Tiling};

@@ -28,7 +28,6 @@ pub(crate) enum Unit {
 
 impl Unit {
     /// The largest that needs no realigning, for rows of this width. `bits` joins all addresses, pitches and the width.
-    #[inline]
     pub(super) fn aligned(width: u64, bits: u64, vector_alignment: u64) -> Self {
         if bits & (vector_alignment - 1) == 0 && width >= 16 {
             Self::Vector
@@ -39,7 +38,6 @@ impl Unit {
         }
     }
 
-    #[inline]
     pub(super) fn bytes(self) -> u64 {
         match self {
             Self::Vector | Self::Skewed => 16,

@@ -7,14 +7,6 @@ use std::collections::{BinaryHeap, TryReserveError};
 /// Up to this many boxes are quicker to compare in pairs than run by run.
 const FEW_BOXES: usize = 64;
 
-/// The address of a byte that is written twice, or both read and written, given the two base addresses.
-///
-/// # Panics
-/// If the heap has no room for a few words per box.
-pub fn find_overlap(plan: &Plan, bases: [u64; 2]) -> Option<u64> {
-    try_find_overlap(plan, bases).expect("the heap has room for the boxes")
-}
-
 /// Whether the geometry alone shows that no byte is written twice.
 fn writes_are_apart(plan: &Plan) -> bool {
     let request = plan.request();
@@ -25,9 +17,11 @@ fn writes_are_apart(plan: &Plan) -> bool {
         || (request.boxes.len() <= FEW_BOXES && request.boxes.iter().enumerate().all(apart))
 }
 
+/// The address of a byte that is written twice, or both read and written, given the two base addresses.
+///
 /// Unless the geometry settles it, this visits every run. A block's runs ascend, so merging the blocks needs memory per
 /// box, not per run.
-pub(crate) fn try_find_overlap(plan: &Plan, [source, dest]: [u64; 2]) -> Result<Option<u64>, TryReserveError> {
+pub fn find_overlap(plan: &Plan, [source, dest]: [u64; 2]) -> Result<Option<u64>, TryReserveError> {
     let (read, written) = (plan.source_span(), plan.dest_span());
     let spans_meet = source + read.start < dest + written.end && dest + written.start < source + read.end;
     if !spans_meet && writes_are_apart(plan) {

@@ -1,19 +1,14 @@
 //! What a caller asks for, and the checks that make all later arithmetic safe.
 
-use super::Block;
-use super::blocks::Blocks;
-use super::survey::{Survey, survey};
 use crate::base::error::{Error, ErrorKind};
-use crate::base::words::Shape;
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use std::ops::Range;
 
 /// The most boxes that one request may hold.
 pub const MAX_BOXES: usize = 1 << 20;
 
 /// No object is larger than this, and two such offsets add without overflow.
-pub(super) const MAX_OFFSET: u64 = i64::MAX as u64;
+const MAX_OFFSET: u64 = i64::MAX as u64;
 
 /// A half-open box, in elements. Dimension 2 is the fastest.
 #[repr(C)]
@@ -37,17 +32,14 @@ impl Box3 {
     }
 
     /// The length in each dimension; zero where the box is inverted.
-    #[inline]
     pub fn extents(&self) -> [u64; 3] {
         std::array::from_fn(|d| self.max[d].saturating_sub(self.min[d]))
     }
 
-    #[inline]
-    pub(super) fn is_inverted(&self) -> bool {
+    fn is_inverted(&self) -> bool {
         (0..3).any(|d| self.min[d] > self.max[d])
     }
 
-    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         (0..3).any(|d| self.min[d] == self.max[d])
     }
@@ -56,8 +48,7 @@ impl Box3 {
         (0..3).all(|d| self.min[d] <= inner.min[d] && inner.max[d] <= self.max[d])
     }
 
-    #[inline]
-    pub(super) fn bytes(&self, element_size: u64) -> Option<u64> {
+    fn bytes(&self, element_size: u64) -> Option<u64> {
         self.extents().into_iter().try_fold(element_size, u64::checked_mul).filter(|&bytes| bytes <= MAX_OFFSET)
     }
 }
@@ -118,35 +109,9 @@ impl From<RequestError> for Error {
     }
 }
 
-/// A request that has passed its checks.
-#[derive(Clone, Debug)]
-pub struct Plan<'a> {
-    request: Request<'a>,
-    /// In place of the request's boxes, for a part of it.
-    listed: &'a [Block],
-    shape: Shape,
-    source_span: Range<u64>,
-    dest_span: Range<u64>,
-    pub(super) is_uniform: bool,
-}
-
-impl<'a> Request<'a> {
-    /// Checks the request and measures it.
-    #[inline(always)]
-    pub fn check(&self) -> Result<Plan<'a>, RequestError> {
-        match survey(self) {
-            Some(survey) => Ok(Plan::surveyed(*self, survey)),
-            None => self.check_rule_by_rule(),
-        }
-    }
-
-    /// Slower than the survey, but it names what is wrong.
-    #[inline(never)]
-    pub(super) fn check_rule_by_rule(&self) -> Result<Plan<'a>, RequestError> {
-        Ok(Plan::measure(*self, &[], self.checked_bytes()?))
-    }
-
-    fn checked_bytes(&self) -> Result<u64, RequestError> {
+impl Request<'_> {
+    /// The size of the boxes, if the request is valid.
+    pub(super) fn checked_bytes(&self) -> Result<u64, RequestError> {
         if self.element_size == 0 {
             return Err(RequestError::ZeroElementSize);
         }
@@ -189,95 +154,5 @@ impl<'a> Request<'a> {
                 }
             }
         }
-    }
-}
-
-impl<'a> Plan<'a> {
-    #[inline]
-    fn measure(request: Request<'a>, listed: &'a [Block], bytes: u64) -> Self {
-        let mut plan = Self {
-            request,
-            listed,
-            shape: Shape { bytes, ..Shape::default() },
-            source_span: 0..0,
-            dest_span: 0..0,
-            is_uniform: false,
-        };
-        let (mut starts, mut ends) = ([u64::MAX; 2], [0; 2]);
-        let (mut blocks, mut runs) = (0, 0);
-        for block in plan.blocks() {
-            for (index, side) in [&block.source, &block.dest].into_iter().enumerate() {
-                (starts[index], ends[index]) = (starts[index].min(side.offset), ends[index].max(block.end(side)));
-            }
-            (blocks, runs) = (blocks + 1, runs + block.runs());
-        }
-        (plan.shape.blocks, plan.shape.runs) = (blocks, runs);
-        [plan.source_span, plan.dest_span] = [0, 1].map(|side| starts[side].min(ends[side])..ends[side]);
-        plan
-    }
-
-    /// `survey` is that of this very request.
-    #[inline(always)]
-    pub(crate) fn surveyed(request: Request<'a>, Survey { shape, source_span, dest_span, is_uniform }: Survey) -> Self {
-        Self { request, listed: &[], shape, source_span, dest_span, is_uniform }
-    }
-
-    pub(crate) fn survey(&self) -> Survey {
-        Survey {
-            shape: self.shape,
-            source_span: self.source_span(),
-            dest_span: self.dest_span(),
-            is_uniform: self.is_uniform,
-        }
-    }
-
-    /// Blocks that were cut from a checked request.
-    pub(crate) fn of_blocks(blocks: &'a [Block]) -> Self {
-        let layout = Layout::Strided(Box3::default());
-        let nothing = Request { source_layout: layout, dest_layout: layout, boxes: &[], element_size: 1 };
-        Self::measure(nothing, blocks, blocks.iter().map(Block::bytes).sum())
-    }
-
-    /// The half of the request that packs its source into a dense buffer.
-    pub(crate) fn packing(&self) -> Self {
-        Self::measure(Request { dest_layout: Layout::Linearized(0), ..self.request }, &[], self.shape.bytes)
-    }
-
-    /// The half that unpacks such a buffer into its destination.
-    pub(crate) fn unpacking(&self) -> Self {
-        Self::measure(Request { source_layout: Layout::Linearized(0), ..self.request }, &[], self.shape.bytes)
-    }
-
-    /// The request that was checked.
-    pub fn request(&self) -> Request<'a> {
-        self.request
-    }
-
-    /// The request in figures.
-    pub fn shape(&self) -> Shape {
-        self.shape
-    }
-
-    /// From the first to just past the last byte read, as offsets from the source pointer.
-    #[inline]
-    pub fn source_span(&self) -> Range<u64> {
-        self.source_span.clone()
-    }
-
-    /// From the first to just past the last byte written, as offsets from the destination pointer.
-    #[inline]
-    pub fn dest_span(&self) -> Range<u64> {
-        self.dest_span.clone()
-    }
-
-    /// The folded blocks: one per box that is not empty, or one in all where both sides are linearized.
-    #[inline]
-    pub fn blocks(&self) -> impl Iterator<Item = Block> + Clone + use<'a> {
-        self.block_iterator()
-    }
-
-    #[inline]
-    pub(super) fn block_iterator(&self) -> Blocks<'a> {
-        Blocks::new(self.request, self.listed, self.shape.bytes)
     }
 }

@@ -54,7 +54,6 @@ pub struct Append<C> {
 }
 
 /// Hands `append` the calls for one step, and stops at its first error.
-#[inline]
 pub fn sequence<C, E>(
     rules: Rules,
     commands: impl IntoIterator<Item = C>,

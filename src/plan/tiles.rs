@@ -47,7 +47,6 @@ pub(crate) struct Tile {
 pub(crate) struct SliceGaps([u32; 2]);
 
 impl SliceGaps {
-    #[inline(always)]
     fn of(block: &Block) -> Self {
         let gap = |side: Side| side.slice_pitch.wrapping_sub(block.rows.wrapping_mul(side.row_pitch)) as u32;
         Self([gap(block.source), gap(block.dest)])
@@ -63,7 +62,6 @@ pub(crate) enum TileSizes {
 
 impl Tile {
     /// At offset 0.
-    #[inline(always)]
     fn new(block: &Block, unit: Unit) -> Self {
         let &Block { source, dest, width, rows, slices } = block;
         let units_per_row = (width + unit.bytes() - 1) >> unit.bytes().trailing_zeros();
@@ -120,8 +118,8 @@ impl<'a> Tiling<'a> {
         let in_spans = move |offsets: [u64; 2]| [(offsets[0] - starts[0]) as u32, (offsets[1] - starts[1]) as u32];
         let address_bits =
             move |offsets: [u64; 2]| bases[0].wrapping_add(offsets[0]) | bases[1].wrapping_add(offsets[1]);
-        let (mut blocks, mut count, mut sizes) = (self.plan.block_iterator(), 0, TileSizes::AllSmallAndFlat);
-        while let Some(block) = blocks.next() {
+        let (mut count, mut sizes) = (0, TileSizes::AllSmallAndFlat);
+        for block in self.plan.blocks() {
             let Block { source, dest, width, .. } = block;
             let (offsets, first) = ([source.offset, dest.offset], count);
             let pitch_bits = source.row_pitch | source.slice_pitch | dest.row_pitch | dest.slice_pitch;
@@ -136,24 +134,11 @@ impl<'a> Tiling<'a> {
                 });
                 sizes = TileSizes::Any;
             } else {
-                let (done, free) = tiles.split_at_mut(count + 1);
-                done[count] = Tile { offset: in_spans(offsets), ..Tile::new(&block, unit) };
-                let model = done[count];
-                count += 1;
-                if model.kind != SMALL_AND_FLAT {
+                tiles[count] = Tile { offset: in_spans(offsets), ..Tile::new(&block, unit) };
+                if tiles[count].kind != SMALL_AND_FLAT {
                     sizes = TileSizes::Any;
                 }
-                // Many boxes mostly come in one size, and then differ only in their offsets.
-                if blocks.next_is_alike() {
-                    let alignment_mask = unit.bytes().min(vector_alignment) - 1;
-                    // Only the low bits matter, so the offsets in the spans will do.
-                    let [from, to] = [0, 1].map(|side| bases[side].wrapping_add(starts[side]) as u32);
-                    count += blocks.take_alike(self.plan.is_uniform, free, move |tile, offsets| {
-                        let offset = in_spans(offsets);
-                        *tile = Tile { offset, ..model };
-                        (from.wrapping_add(offset[0]) | to.wrapping_add(offset[1])) & alignment_mask as u32 == 0
-                    });
-                }
+                count += 1;
             }
             if block.slices > 1 {
                 gaps[first..count].fill(SliceGaps::of(&block));
@@ -169,8 +154,6 @@ fn cut_large(block: &Block, unit: Unit, heaviest: u64, mut push: impl FnMut(Tile
     let most_width = block.width.min(16 * heaviest);
     let most_rows = (heaviest / row_weight).clamp(1, block.rows);
     let most_slices = (heaviest / (row_weight * block.rows)).max(1);
-    let full = Block { width: most_width, rows: most_rows, slices: most_slices, ..*block };
-    let full_tile = Tile::new(&full, unit);
     for slice in (0..block.slices).step_by(most_slices as usize) {
         for row in (0..block.rows).step_by(most_rows as usize) {
             for byte in (0..block.width).step_by(most_width as usize) {
@@ -182,8 +165,10 @@ fn cut_large(block: &Block, unit: Unit, heaviest: u64, mut push: impl FnMut(Tile
                     slices: most_slices.min(block.slices - slice),
                     ..*block
                 };
-                let tile = if piece == full { full_tile } else { Tile::new(&piece, unit) };
-                push(tile, [block.source, block.dest].map(|side: Side| side.offset_of(slice, row, byte)));
+                push(
+                    Tile::new(&piece, unit),
+                    [block.source, block.dest].map(|side: Side| side.offset_of(slice, row, byte)),
+                );
             }
         }
     }

@@ -3,22 +3,25 @@
 use super::Gpu;
 use crate::base::clock::{Throttle, Timestamp};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::lock;
 use crate::base::words::Engine;
-use crate::plan::Costs;
+use crate::plan::{Costs, Methods};
 use crate::ze::{self, Cause, Failure};
 use level_zero_sys::ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 /// `zeDeviceGetStatus` asks the kernel about every engine, which is too dear for each turn of a busy loop.
 pub(super) const STATUS_INTERVAL: Duration = Duration::from_millis(20);
 
-/// The process's devices that have had a list. A request can depend on any of them, through a chain of events.
-static IN_USE: Mutex<Vec<Weak<Device>>> = Mutex::new(Vec::new());
-static ANY_LOST: AtomicBool = AtomicBool::new(false);
+/// What makes one list as good as another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct ListKind {
+    pub queue: [u32; 2],
+    pub in_order: bool,
+    pub slot: u8,
+}
 
 #[derive(Debug)]
 pub(crate) struct Device {
@@ -26,6 +29,10 @@ pub(crate) struct Device {
     pub gpu: Gpu,
     pub context: Arc<ze::Context>,
     pub costs: Costs,
+    /// The copy kernel in that context, once it has passed its probe.
+    pub module: OnceLock<Arc<ze::Module>>,
+    /// What closed lanes have left for new ones, since Intel's driver never gives back all of a list's memory.
+    pub(super) spare_lists: Mutex<Vec<(ListKind, ze::List)>>,
     lost: OnceLock<Error>,
     status_due: Throttle,
     /// Apart from the other, so that polling cannot use up the check that must precede a report of success.
@@ -33,29 +40,28 @@ pub(crate) struct Device {
     /// By engine, how many commands that may never end hold its stream.
     blocked: [AtomicUsize; 2],
     next_copy_queue: AtomicUsize,
-    registered: Once,
 }
 
 impl Device {
     pub fn new(index: usize, gpu: Gpu, context: Arc<ze::Context>, costs: Costs) -> Arc<Self> {
-        let (lost, blocked, next_copy_queue) = Default::default();
-        let ([status_due, status_due_at_end], registered) = ([STATUS_INTERVAL; 2].map(Throttle::new), Once::new());
+        let (module, spare_lists, lost, blocked, next_copy_queue) = Default::default();
+        let [status_due, status_due_at_end] = [STATUS_INTERVAL; 2].map(Throttle::new);
         Arc::new(Self {
             index,
             gpu,
             context,
             costs,
+            module,
+            spare_lists,
             lost,
             status_due,
             status_due_at_end,
             blocked,
             next_copy_queue,
-            registered,
         })
     }
 
     /// Names the device in the failure, and remembers it for good if the device is lost.
-    #[cold]
     pub fn blame(&self, failure: Failure) -> Error {
         let mut error = Error::from(failure);
         // The driver calls every refused submission a lack of memory, and after a reset the kernel refuses them all.
@@ -68,7 +74,6 @@ impl Device {
         }
         let advice = "the kernel log (dmesg) may say why it hung or was reset";
         let lasting = Error::new(ErrorKind::DeviceLost, format!("{self} is lost: {error}; {advice}"));
-        ANY_LOST.store(true, Relaxed);
         self.lost.get_or_init(|| lasting).clone()
     }
 
@@ -81,9 +86,8 @@ impl Device {
     }
 
     /// Fails if the device is known to be lost.
-    #[inline]
     pub fn alive(&self) -> Result<()> {
-        self.lost.get().map_or(Ok(()), |error| Err(error.again()))
+        self.lost.get().map_or(Ok(()), |error| Err(error.clone()))
     }
 
     /// Like [`Self::alive`], and asks the driver if nobody has for a while.
@@ -92,7 +96,6 @@ impl Device {
     }
 
     /// Like [`Self::check`], before work is trusted to have ended. A driver that does not answer is no failure.
-    #[inline(always)]
     pub fn check_before_success(&self, now: Timestamp) -> Result<()> {
         if self.status_due_at_end.claim(now) {
             return self.check_for_loss();
@@ -101,13 +104,11 @@ impl Device {
     }
 
     /// Asks the driver, and fails only if the device is lost.
-    #[inline(never)]
     pub fn check_for_loss(&self) -> Result<()> {
         self.check_now().or_else(|_| self.alive())
     }
 
     /// Like [`Self::alive`], and asks the driver.
-    #[inline(never)]
     pub fn check_now(&self) -> Result<()> {
         self.alive()?;
         match self.gpu.raw.status() {
@@ -116,22 +117,6 @@ impl Device {
             }
             _ => Ok(()),
         }
-    }
-
-    pub(super) fn note_use(self: &Arc<Self>) {
-        self.registered.call_once(|| {
-            let mut in_use = lock(&IN_USE);
-            in_use.retain(|device| device.strong_count() > 0);
-            in_use.push(Arc::downgrade(self));
-        });
-    }
-
-    pub(super) fn for_each_in_use(visit: impl FnMut(Arc<Self>)) {
-        lock(&IN_USE).iter().filter_map(Weak::upgrade).for_each(visit);
-    }
-
-    pub(super) fn any_is_lost() -> bool {
-        ANY_LOST.load(Relaxed)
     }
 
     pub fn note_blocked(&self, engine: Engine) {
@@ -151,11 +136,9 @@ impl Device {
         self.blocked[engine as usize].load(Relaxed) > 0
     }
 
-    /// By engine, whether requests should go there. A blocked one counts only if there is no other.
-    pub fn usable_engines(&self) -> [bool; 2] {
-        let present = Engine::ALL.map(|engine| !self.gpu.queues(engine).is_empty());
-        let free = Engine::ALL.map(|engine| present[engine as usize] && !self.is_blocked(engine));
-        if free.contains(&true) { free } else { present }
+    /// The methods that its engines have.
+    pub fn methods(&self) -> Methods {
+        Methods::ALL.filter(|engine, _| !self.gpu.queues(engine).is_empty())
     }
 
     /// Lanes take the copy engines in turn.

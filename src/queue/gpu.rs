@@ -88,7 +88,6 @@ pub(crate) struct Gpu {
     /// Itself, its tiles and its card: the handles whose memory counts as its own.
     pub own_handles: Vec<ze::Device>,
     pub family: Family,
-    pub importer: Option<ze::Importer>,
     pub info: DeviceInfo,
     /// By engine, each queue's group and its index there.
     queues: [Vec<[u32; 2]>; 2],
@@ -144,7 +143,6 @@ impl Gpu {
             raw,
             driver,
             own_handles: [vec![raw], tiles].concat(),
-            importer: ze::Importer::of(driver),
             family: Family::of(info.vendor_id, info.device_id),
             info,
             queues: [compute().map(|(ordinal, _)| [ordinal, 0]).take(1).collect(), copy_queues.collect()],

@@ -1,12 +1,11 @@
-//! Polling and waiting, and finding out why a request might stay pending.
+//! Polling and waiting, and naming what is still pending.
 
-use super::{Device, Entry, Event, State, Timeline};
-use crate::base::clock::{Timestamp, wait_until};
+use super::{Entry, Event, State, Timeline};
+use crate::base::clock::wait_until;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::lock;
 use crate::base::words::Summary;
+use crate::base::{lock, try_lock};
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 /// A request that has not finished.
@@ -32,23 +31,18 @@ impl fmt::Display for PendingRequest {
 
 impl Event {
     /// Brings its state up to date.
-    #[inline(always)]
     pub(crate) fn refresh(&self) -> Result<State> {
-        let timeline = &self.signal().timeline;
-        if self.state().may_change() {
-            timeline.advance()?;
-            if self.state().may_change() {
-                timeline.watch()?;
-            }
+        // Once a step of a lost device has failed, there is nothing more to learn of it.
+        if self.state() == State::Pending || (self.state().may_change() && self.timeline().device.alive().is_ok()) {
+            self.timeline().advance()?;
         }
         Ok(self.state())
     }
 
     /// Whether it is done, or why it failed.
-    #[inline(always)]
     pub(crate) fn poll(&self) -> Result<bool> {
         self.refresh()?;
-        self.outcome()
+        self.0.status.outcome()
     }
 
     /// The error for an expired wait names the request.
@@ -56,67 +50,41 @@ impl Event {
         if wait_until(timeout, || self.poll())? {
             return Ok(());
         }
-        let timeline = &self.signal().timeline;
+        let timeline = self.timeline();
         let ledger = lock(&timeline.ledger);
-        match self.number().checked_sub(timeline.ended()).and_then(|index| ledger.entry(index as usize)) {
+        match self.number().checked_sub(timeline.ended()).and_then(|index| ledger.entries.get(index as usize)) {
             Some(entry) => {
                 Err(Error::new(ErrorKind::Timeout, format!("gave up after {timeout:?} on {}", timeline.report(entry))))
             }
-            None => self.outcome().map(drop),
+            None => self.0.status.outcome().map(drop),
         }
     }
 
     /// Waits until its commands have ended, well or not. It gives up early if nobody could tell.
     pub(crate) fn see_commands_end(&self, timeout: Duration) -> bool {
-        let timeline = &self.signal().timeline;
+        let timeline = self.timeline();
         let _ = wait_until(timeout, || {
             if !self.refresh()?.commands_may_run() {
                 return Ok(true);
             }
-            let _ledger = lock(&timeline.ledger);
             // An error ends the wait: no answer will come.
-            timeline.can_move().and_then(|()| timeline.is_signalled(self)).map(|_| false)
+            timeline.last()?;
+            let _ledger = lock(&timeline.ledger);
+            timeline.is_signalled(self).map(|_| false)
         });
         !self.state().commands_may_run()
     }
 }
 
 impl Timeline {
-    /// Looks for lost devices now and then. If there is one, every timeline that this one waits for, however
-    /// indirectly, advances before its waiters do: their own devices would never tell.
-    #[inline(never)]
-    fn watch(self: &Arc<Self>) -> Result<()> {
-        let now = Timestamp::now();
-        if !self.watch_due.claim(now) {
-            return Ok(());
-        }
-        Device::for_each_in_use(|device| drop(device.check(now)));
-        if !Device::any_is_lost() {
-            return Ok(());
-        }
-        let mut path = vec![(self.clone(), false)];
-        while let Some((timeline, was_expanded)) = path.pop() {
-            let mut ledger = lock(&timeline.ledger);
-            timeline.advance_in(&mut ledger)?;
-            if !was_expanded {
-                path.push((timeline.clone(), true));
-                // Each timeline is visited once in an interval, whichever thread comes first.
-                let awaited = ledger.awaited().map(|event| &event.signal().timeline);
-                path.extend(awaited.filter(|other| other.watch_due.claim(now)).map(|other| (other.clone(), false)));
-            }
-        }
-        Ok(())
-    }
-
     pub fn oldest_event(&self) -> Option<Event> {
-        lock(&self.ledger).entry(0).map(|entry| entry.event.clone())
+        lock(&self.ledger).entries.front().map(|entry| entry.event.clone())
     }
 
-    /// The oldest request that is not known to have ended.
+    /// The oldest request that is not known to have ended. It never waits, so it may miss one that is being polled.
     pub fn oldest(&self) -> Option<PendingRequest> {
-        let mut ledger = lock(&self.ledger);
-        let _ = self.advance_in(&mut ledger);
-        ledger.entry(0).map(|entry| self.report(entry))
+        let _ = self.advance();
+        try_lock(&self.ledger)?.entries.front().map(|entry| self.report(entry))
     }
 
     fn report(&self, entry: &Entry) -> PendingRequest {

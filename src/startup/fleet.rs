@@ -8,7 +8,7 @@ use super::verdict::Verdict;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
 use crate::base::settings::Settings;
-use crate::exec::{Options, Parking};
+use crate::exec::{Depot, Options, Parking};
 use crate::queue::Device;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -38,7 +38,8 @@ pub(crate) struct Fleet {
     pub options: Options,
     pub(super) modules: Modules,
     pub(super) peers: Peers,
-    pub devices: Vec<Arc<Device>>,
+    pub devices: Arc<[Arc<Device>]>,
+    pub depots: Arc<[Depot]>,
     health: Vec<Verdict<()>>,
     in_use: Vec<AtomicBool>,
     findings: Mutex<Vec<(Option<Subject>, Finding)>>,
@@ -55,7 +56,8 @@ impl Fleet {
             health: devices.iter().map(|_| Verdict::default()).collect(),
             in_use: devices.iter().map(|_| false.into()).collect(),
             findings: Mutex::new(findings.into_iter().map(|finding| (None, finding)).collect()),
-            devices,
+            depots: devices.iter().map(|_| Depot::default()).collect(),
+            devices: devices.into(),
             settings,
             options,
         }

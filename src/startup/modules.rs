@@ -37,11 +37,6 @@ impl Fleet {
         })
     }
 
-    /// The module, if it has passed its check already.
-    pub fn known_module(&self, device: usize) -> Option<&Arc<ze::Module>> {
-        self.modules.own[device].known()?.as_ref().ok()
-    }
-
     pub fn expects_module(&self, device: &Device) -> bool {
         self.modules.own[device.index].known().map_or_else(|| self.rule_kernel_out(device).is_ok(), Result::is_ok)
     }
@@ -81,7 +76,7 @@ impl Fleet {
                 .inspect_err(|error| note_failure(true, step, error))?;
         }
         self.note(Subject::Kernel(device.index), None);
-        Ok(module)
+        Ok(device.module.get_or_init(|| module).clone())
     }
 
     /// Takes the machine code of a like device's module if there is one, and the driver accepts it.

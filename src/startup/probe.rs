@@ -7,9 +7,9 @@ use super::Fleet;
 use super::samples::{AREA, AREA_BYTES, ENTRY_POINTS, REGIONS, Sample, WHOLE};
 use crate::base::clock::Timestamp;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::pool::Lease;
 use crate::base::words::{Engine, Strategy};
-use crate::exec::{Channel, Location, Options, Reserved, Route, Runner, Transfer, Waits};
-use crate::kernel::no_table_memory;
+use crate::exec::{Channel, Ends, Location, Options, Runner, Transfer, Waits};
 use crate::plan::trace::Place;
 use crate::plan::{Box3, Decision, Layout, Request};
 use crate::queue::{Event, Observer};
@@ -30,7 +30,7 @@ enum End {
 #[derive(Clone)]
 struct Area {
     location: Location,
-    memory: Arc<ze::Allocation>,
+    memory: Lease<ze::Allocation>,
 }
 
 /// The device that runs a copy, which of its copy engines it would take, and how.
@@ -54,7 +54,7 @@ enum Pattern {
 pub(super) struct Probe<'a> {
     fleet: &'a Fleet,
     /// By device, two test areas in its memory and two in pinned memory.
-    memory: BTreeMap<usize, [Arc<ze::Allocation>; 2]>,
+    memory: BTreeMap<usize, [Lease<ze::Allocation>; 2]>,
     modules: BTreeMap<usize, Arc<ze::Module>>,
     /// By device and copy engine.
     runners: BTreeMap<(usize, usize), Runner>,
@@ -160,7 +160,7 @@ impl<'a> Probe<'a> {
         let device = ze::Allocation::device(&owner.context, owner.gpu.raw, DEVICE_BYTES, 64)
             .map_err(|failure| owner.blame(failure))?;
         let host = ze::Allocation::host(&owner.context, 2 * AREA_BYTES, 64).map_err(|failure| owner.blame(failure))?;
-        self.memory.insert(index, [device, host].map(Arc::new));
+        self.memory.insert(index, [device, host].map(Lease::alone));
         Ok(())
     }
 
@@ -205,7 +205,7 @@ impl<'a> Probe<'a> {
         let uploads =
             [self.fill(source, 0, &bytes, pattern == Pattern::Compressible)?, self.fill(dest, 1, &expected, false)?];
         // Peers must also see each other's events, so the copy is given one of the other device's, which has ended.
-        let foreign = uploads.iter().flatten().find(|upload| upload.signal().timeline.device.index != method.executor);
+        let foreign = uploads.iter().flatten().find(|upload| upload.timeline().device.index != method.executor);
         let ends = [self.area(source, 0), self.area(dest, 1)];
         for sample in samples {
             let [mut from, to] = ends.clone();
@@ -236,7 +236,7 @@ impl<'a> Probe<'a> {
         }
         let wrong = actual.iter().zip(&expected).filter(|(actual, expected)| actual != expected).count();
         let (direction, strategy) =
-            (Route { source: ends[0].location, dest: ends[1].location }.direction().name(), method.strategy.name());
+            (Ends { source: ends[0].location, dest: ends[1].location }.direction().name(), method.strategy.name());
         let what = format!(
             "a {direction} {strategy} copy of a test pattern on the {} engine left {wrong} wrong bytes",
             method.engine.name()
@@ -255,7 +255,7 @@ impl<'a> Probe<'a> {
         let (layout, timeout) = (Layout::Strided(Box3::sized(AREA)), self.fleet.settings.timeout);
         let transfer = Transfer {
             plan: &Request { source_layout: layout, dest_layout: layout, boxes, element_size: 1 }.check()?,
-            route: Route { source: source.location, dest: dest.location },
+            ends: Ends { source: source.location, dest: dest.location },
             waits: Waits { events: ended.map_or(&[], std::slice::from_ref), natives: &[], even_if_ended: true },
             compute_busy: false,
             needs_flush: false,
@@ -263,10 +263,9 @@ impl<'a> Probe<'a> {
             since: Timestamp::now(),
         };
         let (runner, decision) = (self.runner(method)?, Decision::forced(method.engine, method.strategy));
-        let (event, table) =
-            (runner.reserve_event()?, runner.reserve_table(transfer.plan)?.ok_or_else(no_table_memory)?);
         // SAFETY: both sides are test areas, the plan lies within one, and the step keeps their allocations.
-        let (event, _) = unsafe { runner.run(&transfer, &decision, Reserved::Direct(table), event) }?;
+        let (event, _) = unsafe { runner.run(&transfer, &decision.into()) }?
+            .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "there is no pinned memory for the kernel's table"))?;
         let outcome = event.wait_for(timeout);
         if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Timeout) {
             runner.own().count_as_blocking(method.engine);
@@ -279,9 +278,9 @@ impl<'a> Probe<'a> {
         if !self.runners.contains_key(&key) {
             let (device, module) = (&self.fleet.devices[method.executor], self.modules.get(&method.executor).cloned());
             let options = Options { event_growth: 4, observer: Observer::default(), ..self.fleet.options };
-            let mut channel = Channel::open(device, &device.context, module, &options)?;
-            channel.use_copy_queue(method.copy_queue);
-            self.runners.insert(key, Runner::new(channel, device.context.clone(), &self.fleet.devices, &options));
+            let mut channel = Channel::new(device, &device.context, true, &options);
+            (channel.module, channel.lists.copy_queue) = (module, Some(method.copy_queue));
+            self.runners.insert(key, Runner::new(channel, &self.fleet.devices, &self.fleet.depots, &options));
         }
         Ok(self.runners.get_mut(&key).expect("it has just been opened"))
     }

@@ -12,7 +12,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// The version that this release writes. It reads all up to it.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 const MAX_BYTES: u64 = 1 << 20;
 
 /// The costs that were measured on one kind of GPU, under one driver.

@@ -2,7 +2,6 @@
 
 use super::{Cause, Failure, Result, enumerate, loader, log_if_leaked};
 use level_zero_sys::*;
-use std::ffi::CStr;
 use std::sync::Arc;
 
 /// A driver that the loader listed. It lives as long as the loader.
@@ -53,28 +52,15 @@ impl Driver {
         unsafe { call!(zeDriverGetProperties(self.0, &mut properties)) }.map(|()| properties.driverVersion)
     }
 
-    /// One of Intel's extension functions, with the handle that it takes for this driver.
-    ///
-    /// # Safety
-    /// `F` is the type of the function of that name.
-    pub(super) unsafe fn extension<F: Copy>(self, name: &CStr) -> Option<(F, ze_driver_handle_t)> {
-        let mut function = std::ptr::null_mut();
-        // SAFETY: the handle is live, the output is a local, and the caller vouches for its type.
-        unsafe {
-            call!(zeDriverGetExtensionFunctionAddress(self.0, name.as_ptr(), &mut function)).ok()?;
-            let function = std::mem::transmute_copy::<*mut std::ffi::c_void, Option<F>>(&function)?;
-            Some((function, loader::drivers_own(self.0)))
-        }
-    }
-
     /// The version that Intel's releases go by. Drivers tell it from release 24.26 on.
     pub fn full_version(self) -> Option<String> {
         type Ask = unsafe extern "C" fn(ze_driver_handle_t, *mut u8, *mut usize) -> ze_result_t;
-        let mut text = [0u8; 64];
-        // SAFETY: the function has this type, and writes no more than it is told to.
+        let (name, mut function, mut text) = (c"zeIntelGetDriverVersionString", std::ptr::null_mut(), [0u8; 64]);
+        // SAFETY: the handle is live. The function has this type, and writes no more than it is told to.
         let result = unsafe {
-            let (ask, driver) = self.extension::<Ask>(c"zeIntelGetDriverVersionString")?;
-            ask(driver, text.as_mut_ptr(), &mut (text.len() - 1))
+            call!(zeDriverGetExtensionFunctionAddress(self.0, name.as_ptr(), &mut function)).ok()?;
+            let ask = std::mem::transmute::<*mut std::ffi::c_void, Option<Ask>>(function)?;
+            ask(loader::drivers_own(self.0), text.as_mut_ptr(), &mut (text.len() - 1))
         };
         (result == ZE_RESULT_SUCCESS).then(|| name_to_string(&text.map(|byte| byte as _)))
     }

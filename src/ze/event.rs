@@ -81,7 +81,6 @@ impl Event {
     }
 
     /// A command that still waits for the event would hang, so the pool calls this only when none does.
-    #[inline(always)]
     pub fn reset(&self) -> Result<()> {
         // SAFETY: the event is live.
         unsafe { call!(zeEventHostReset(self.raw)) }

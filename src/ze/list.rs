@@ -27,7 +27,7 @@ impl Order<'_> {
 #[derive(Debug)]
 pub struct List {
     raw: ze_command_list_handle_t,
-    _context: Arc<Context>,
+    pub context: Arc<Context>,
 }
 
 impl List {
@@ -43,7 +43,7 @@ impl List {
         let mut raw = Default::default();
         // SAFETY: the handles are live; the descriptor and the output are locals.
         unsafe { call!(zeCommandListCreateImmediate(context.raw, device.0, &desc, &mut raw)) }?;
-        Ok(Self { raw, _context: context.clone() })
+        Ok(Self { raw, context: context.clone() })
     }
 
     /// Whether the driver says that nothing is left on it, so that destroying it will not wait.
@@ -74,7 +74,6 @@ impl List {
 
     /// # Safety
     /// See [`List`]. The command's offsets lie within the memory at `from` and `to`.
-    #[inline(always)]
     pub unsafe fn copy(&mut self, from: *const c_void, to: *mut c_void, command: &Command, order: Order) -> Result<()> {
         let (signal, count, waits) = order.raw();
         let (Command::Plain { source, dest, .. } | Command::Region { source, dest, .. }) = *command;

@@ -37,7 +37,6 @@ pub unsafe fn why_not_loadable(name: &str) -> Option<String> {
 }
 
 /// The loader's functions, while they may be called.
-#[inline(always)]
 pub(super) fn api() -> Result<&'static Api, Cause> {
     if process::has_lost_its_driver() {
         return Err(if process::is_forked_child() { Cause::Forked } else { Cause::TornDown });

@@ -32,7 +32,6 @@ pub enum Residence {
 }
 
 impl Context {
-    #[inline(always)]
     pub fn residence(&self, pointer: *const c_void) -> Result<Residence> {
         let stype = ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES;
         let mut properties = ze_memory_allocation_properties_t { stype, ..Default::default() };
@@ -50,7 +49,6 @@ impl Context {
     }
 
     /// The addresses of the driver allocation that holds `pointer`.
-    #[inline(always)]
     pub fn allocation_around(&self, pointer: *const c_void) -> Result<Range<u64>> {
         let (mut base, mut size) = (null_mut(), 0);
         // SAFETY: the context is live, the outputs are locals, and the driver only looks the pointer up.

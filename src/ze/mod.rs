@@ -15,7 +15,6 @@ macro_rules! call {
 
 mod device;
 mod event;
-mod host_import;
 mod list;
 pub mod loader;
 mod memory;
@@ -23,7 +22,6 @@ mod module;
 
 pub use device::{Context, Device, Driver};
 pub use event::{Event, EventPool};
-pub use host_import::{HostImport, Importer, Postponement};
 pub use list::{List, Order, prepare_for_regular_lists};
 pub use memory::{Allocation, Residence, lock_peer_imports};
 pub use module::{Code, Kernel, Module};

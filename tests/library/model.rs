@@ -2,7 +2,7 @@
 //! late event, a loss or a failed call at a random point. `./dev soak` runs it long.
 
 use crate::bare::LateEvent;
-use crate::policy::random_costs;
+use crate::random_costs::random_costs;
 use celerity_ze::*;
 use copy_check::Case;
 use fastrand::Rng;
@@ -18,7 +18,7 @@ const THREADS: usize = 2;
 const LANES: usize = 4;
 /// Of one thread, in one episode.
 const REQUESTS: u64 = 150;
-const LONGEST_STALL: Duration = Duration::from_secs(1);
+const LONGEST_STALL: Duration = Duration::from_millis(100);
 
 pub fn requests(variable: &str, otherwise: u64) -> u64 {
     std::env::var(variable).map_or(otherwise, |requests| requests.parse().unwrap())
@@ -66,7 +66,7 @@ struct Player<'a> {
     random: Rng,
     lanes: Vec<Lane>,
     areas: Vec<Area>,
-    late: LateEvent,
+    late: &'a LateEvent,
     /// Whether requests may now be made to wait for it.
     is_posting: bool,
     requests: Vec<Submitted>,
@@ -76,7 +76,7 @@ struct Player<'a> {
 unsafe impl Send for Player<'_> {}
 
 impl<'a> Player<'a> {
-    fn new(fixture: &'a Fixture, mut random: Rng) -> Self {
+    fn new(fixture: &'a Fixture, late: &'a LateEvent, mut random: Rng) -> Self {
         let mut area = |index: usize| {
             let mut bytes = vec![0; BYTES];
             random.fill(&mut bytes);
@@ -96,7 +96,7 @@ impl<'a> Player<'a> {
         };
         let areas = (0..2 * DEVICES + 4).map(&mut area).collect();
         let lanes = (0..LANES).map(|lane| fixture.backend.lane(lane % DEVICES).unwrap()).collect();
-        Self { fixture, random, lanes, areas, late: LateEvent::new(fixture), is_posting: false, requests: Vec::new() }
+        Self { fixture, random, lanes, areas, late, is_posting: false, requests: Vec::new() }
     }
 
     fn case(&mut self) -> Case {
@@ -269,13 +269,9 @@ fn episode(seed: u64, fault: Fault) -> u64 {
         } else {
             plan::Family::Alchemist.default_costs()
         });
-        // Staging waits for a time that goes by these.
-        config
-            .costs
-            .iter_mut()
-            .for_each(|costs| (costs.ordinary_run_us, costs.staging_us, costs.staging_gb_per_s) = (1.0, 25.0, 6.0));
     });
-    let mut players: Vec<_> = (0..THREADS).map(|_| Player::new(&fixture, random.fork())).collect();
+    let late = LateEvent::new(&fixture);
+    let mut players: Vec<_> = (0..THREADS).map(|_| Player::new(&fixture, &late, random.fork())).collect();
     let strikes_at = random.u64(10..REQUESTS - 30);
     std::thread::scope(|scope| {
         let (playing, finished) = mpsc::channel::<()>();
@@ -285,10 +281,11 @@ fn episode(seed: u64, fault: Fault) -> u64 {
                 drop(playing);
             });
         }
-        // The driver may block an append or the release of an import behind a stall, in the very thread that was to end it.
-        let may_block = matches!(fault, Fault::Stall(_)) || card::is_present();
+        // A call may wait for its turn, in the very thread that was to end the stall or to signal the event.
+        let may_block = matches!(fault, Fault::Stall(_) | Fault::LateEvent | Fault::Loss(_));
         while may_block && finished.recv_timeout(LONGEST_STALL) == Err(RecvTimeoutError::Timeout) {
             hold(None);
+            late.signal();
         }
     });
     if let Fault::Loss(_) = fault {
@@ -316,6 +313,7 @@ fn episode(seed: u64, fault: Fault) -> u64 {
     );
     if let Fault::Loss(_) = fault {
         std::mem::forget(players);
+        std::mem::forget(late);
         std::mem::forget(fixture);
     }
     accepted

@@ -1,9 +1,10 @@
 //! Pageable memory in many runs, which the CPU packs.
 
+use crate::bare::LateEvent;
 use celerity_ze::*;
 use copy_check::Place::{Device, Ordinary, Pinned};
 use copy_check::{Case, check_on_device};
-use std::time::Duration;
+use std::sync::atomic::{AtomicU8, Ordering};
 use test_support::emulator::{commands, count, growth, inject};
 use test_support::*;
 
@@ -59,7 +60,7 @@ fn s17_many_runs_take_a_few_commands_and_bounded_memory() {
                 }
             }
             assert_eq!(backend.counters().staged, 12);
-            assert!(count("host-bytes") - pinned <= 3 << 20);
+            assert!(count("host-bytes") - pinned <= 9 << 20);
         },
     );
 }
@@ -67,9 +68,7 @@ fn s17_many_runs_take_a_few_commands_and_bounded_memory() {
 #[test]
 fn a_row_that_is_wider_than_a_piece_is_cut() {
     isolated(&[], || {
-        let mut costs = plan::Family::Alchemist.default_costs();
-        costs.ordinary_run_us = 1e6;
-        let Fixture { backend, lanes } = Fixture::with(|config| config.costs = Some(costs));
+        let Fixture { backend, lanes } = Fixture::default();
         let layout = Layout::Strided(Box3::sized([2, 2, 700_003]));
         let case = Case {
             source_layout: layout,
@@ -86,87 +85,55 @@ fn a_row_that_is_wider_than_a_piece_is_cut() {
 
 #[test]
 fn the_cpu_reads_only_when_the_requests_turn_has_come() {
-    isolated_on(&[LIST_KINDS], || {
+    isolated_on(&[LIST_KINDS, ("CZE_TIMEOUT_MS", &["200"])], || {
         let fixture = Fixture::default();
-        let (ones, dest, mut ordinary) =
-            (fixture.device(1, &vec![1; TALL_BYTES]), fixture.device(0, &vec![0; TALL_BYTES]), vec![0u8; TALL_BYTES]);
-        inject("stall=1");
-        let whole = [Box3::sized(TALL)];
-        let download =
-            RawCopy { request: packed(&whole), ..half_copy(ones.pointer().cast(), ordinary.as_mut_ptr(), &[]) };
-        // SAFETY: every side has that size, and outlives the read below.
-        let written = [unsafe { fixture.lanes[1].copy_raw(&download) }.unwrap()];
-        let (polls, staged) = (count("zeEventQueryStatus"), fixture.backend.counters().staged);
+        let (dest, late) = (fixture.device(0, &vec![0; TALL_BYTES]), LateEvent::new(&fixture));
+        let source: Vec<_> = (0..TALL_BYTES).map(|_| AtomicU8::new(0)).collect();
         std::thread::scope(|scope| {
             scope.spawn(|| {
-                eventually(|| (count("zeEventQueryStatus") > polls + 20).then_some(()));
-                inject("clear");
+                eventually(|| logs::all().contains("has waited over").then_some(()));
+                source.iter().for_each(|byte| byte.store(1, Ordering::Relaxed));
+                late.signal();
             });
-            // SAFETY: as above.
-            unsafe { fixture.lanes[0].copy_raw(&half_copy(ordinary.as_ptr(), dest.pointer().cast(), &written)) }
-                .unwrap();
+            let copy =
+                RawCopy { after_native: &[late.0], ..half_copy(source.as_ptr().cast(), dest.pointer().cast(), &[]) };
+            // SAFETY: both sides have that size, and outlive the read below.
+            unsafe { fixture.lanes[0].copy_raw(&copy) }.unwrap();
         });
         assert!(fixture.read(0, &dest) == half_of(1));
-        assert_eq!(fixture.backend.counters().staged, staged + 1);
     });
 }
 
+/// Nothing else may come to depend on the user's memory, and the user may free it as soon as the call returns.
 #[test]
-fn if_the_device_does_not_move_the_call_returns_and_the_rest_is_imported() {
-    for (downloads, behind_another) in [(true, false), (true, true), (false, true)] {
-        isolated(&[("CZE_TIMEOUT_MS", "50"), ("CZE_PEERS", "off")], || {
-            let fixture = Fixture::default();
-            let (device, mut ordinary) =
-                (fixture.device(0, &vec![u8::from(downloads); TALL_BYTES]), vec![u8::from(!downloads); TALL_BYTES]);
-            inject("stall=0");
-            if behind_another {
-                fixture.lanes[0].copy(&device, &device, &packed(&[]), &[]).unwrap();
-            }
-            let [on_device, on_host] = [device.pointer().cast(), ordinary.as_mut_ptr()];
-            let copy = if downloads { half_copy(on_device, on_host, &[]) } else { half_copy(on_host, on_device, &[]) };
-            // SAFETY: both sides have that size, and outlive the wait below.
-            let event = unsafe { fixture.lanes[0].copy_raw(&copy) }.unwrap();
-            assert!(event.wait(Duration::from_millis(5)).is_err());
-            inject("clear");
-            event.wait(PATIENCE).unwrap();
-            assert!(fixture.backend.counters().commands < 20 && count("copies-of-ordinary-memory") == 0);
-            assert!(if downloads { ordinary } else { fixture.read(0, &device) } == half_of(1));
-        });
-    }
-}
-
-#[test]
-fn without_pinned_memory_it_is_imported() {
+fn the_driver_never_sees_pageable_memory() {
     isolated(&[], || {
         let fixture = Fixture::default();
-        let (device, mut ordinary) = (fixture.device(0, &vec![1; TALL_BYTES]), vec![0; TALL_BYTES]);
-        inject("no-host-memory");
-        // SAFETY: both sides have that size, and outlive the wait.
-        unsafe { fixture.lanes[0].copy_raw(&half_copy(device.pointer().cast(), ordinary.as_mut_ptr(), &[])) }
-            .unwrap()
-            .wait(PATIENCE)
-            .unwrap();
-        assert!(ordinary == half_of(1));
-        assert_eq!(fixture.backend.counters().fallbacks[Fallback::OrdinaryMemory as usize], 1);
+        let (device, mut pageable) = (fixture.device(0, &vec![0; TALL_BYTES]), vec![1; TALL_BYTES]);
+        // SAFETY: both sides have that size, and the CPU is done with the vector when each call returns.
+        unsafe {
+            fixture.lanes[0].copy_raw(&half_copy(pageable.as_ptr(), device.pointer().cast(), &[])).unwrap();
+            pageable.fill(0);
+            fixture.lanes[0].copy_raw(&half_copy(device.pointer().cast(), pageable.as_mut_ptr(), &[])).unwrap();
+        }
+        assert!(pageable == half_of(1));
+        assert_eq!([count("copies-of-ordinary-memory"), count("zexDriverImportExternalPointer")], [0; 2]);
     });
 }
 
 #[test]
-fn what_cannot_be_imported_is_staged_and_waits_one_timeout_for_its_turn() {
-    isolated(&[("ZE_EMULATOR_FAULTS", "no-host-imports"), ("CZE_TIMEOUT_MS", "500")], || {
+fn without_pinned_memory_it_fails_and_writes_nothing() {
+    isolated(&[], || {
         let fixture = Fixture::default();
-        let (device, mut ordinary, whole) = (fixture.device(0, &[1; 64]), [0u8; 64], [Box3::sized([1, 1, 64])]);
-        let copy =
-            RawCopy { request: packed(&whole), ..half_copy(device.pointer().cast(), ordinary.as_mut_ptr(), &[]) };
-        inject("stall=0");
-        fixture.lanes[0].copy(&device, &device, &packed(&[]), &[]).unwrap();
-        // SAFETY: both sides have that size, and outlive the copies.
+        let (device, mut pageable) = (fixture.device(0, &vec![1; TALL_BYTES]), vec![0; TALL_BYTES]);
+        let copy = half_copy(device.pointer().cast(), pageable.as_mut_ptr(), &[]);
+        // SAFETY: both sides have that size.
         let download = || unsafe { fixture.lanes[0].copy_raw(&copy) };
-        assert!(
-            !assert_error(download(), ErrorKind::Timeout, &["cannot import", "use pinned memory"]).commands_may_run()
-        );
-        inject("clear,no-host-imports");
-        download().unwrap().wait(PATIENCE).unwrap();
-        assert_eq!((ordinary, fixture.backend.counters().staged, count("copies-of-ordinary-memory")), ([1; 64], 1, 0));
+        inject("no-host-memory");
+        assert!(!assert_error(download(), ErrorKind::OutOfMemory, &["no pinned memory"]).commands_may_run());
+        assert!(pageable.iter().all(|&byte| byte == 0));
+        inject("clear");
+        download().unwrap();
+        assert!(pageable == half_of(1));
     });
 }

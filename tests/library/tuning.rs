@@ -1,6 +1,6 @@
 //! Cost tables, as files.
 
-use crate::policy::random_costs;
+use crate::random_costs::random_costs;
 use celerity_ze::*;
 use copy_check::Place::{Device, Ordinary, Pinned};
 use copy_check::{Case, check_on_device};

@@ -4,10 +4,6 @@
 
 mod case;
 mod device;
-mod hostile;
-mod planner;
 
 pub use case::{Case, first_difference, pattern};
 pub use device::{Place, Side, check_on_device};
-pub use hostile::check_any_request;
-pub use planner::check_planner;

@@ -2,7 +2,7 @@
 //! engine they take turns with the others, on the same memory and under the same load.
 
 use anyhow::{Error, Result};
-use celerity_ze::plan::{Command, RegionLimits};
+use cze::measure::Command;
 use cze::measure::{Job, Method, Trial, poll};
 use std::time::Instant;
 use ze_emulator::cuda::driver::{self, Batched, Cuda, Handle, batched};
@@ -43,7 +43,7 @@ impl Method for PlainCuda {
     }
 
     fn prepare<'a>(&'a self, job: &'a Job) -> Result<Option<Trial<'a>>> {
-        let (&Self { batches, cuda, stream, event }, commands) = (self, job.commands(&RegionLimits::COMPUTE));
+        let (&Self { batches, cuda, stream, event }, commands) = (self, job.by_boxes());
         let batch: Vec<_> = commands.iter().map(|command| as_batched(job, command)).collect();
         let (from, to) = (job.source as usize, job.dest as usize);
         Ok(Some(Box::new(move || {

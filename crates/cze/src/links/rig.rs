@@ -1,9 +1,9 @@
 //! The memory and the lists of each device, and the loop that runs a case's copies side by side.
 
 use super::cases::{Case, End, Route};
+use crate::measure::Command;
 use crate::measure::{Channel, Queue, Subject, poll};
 use anyhow::{Result, anyhow};
-use celerity_ze::plan::Command;
 use celerity_ze::{Buffer, Engine, Lane};
 use copy_check::{Place, Side, first_difference, pattern};
 use std::collections::BTreeMap;

@@ -1,10 +1,10 @@
 //! The baselines. They call the driver directly, with commands that were worked out before the clock started.
 
 use super::channel::{Channel, Queue};
+use super::commands::{Command, Runs, by_rows};
 use super::{Job, Method, Subject, Trial};
 use anyhow::Result;
 use celerity_ze::Engine;
-use celerity_ze::plan::{Command, Commands, RegionLimits};
 use copy_check::Place;
 use std::time::Instant;
 
@@ -49,14 +49,14 @@ impl Method for Bare {
 
     fn prepare<'a>(&'a self, job: &'a Job) -> Result<Option<Trial<'a>>> {
         let batches: Vec<Vec<Command>> = match self.kind {
-            Kind::Rows => vec![job.commands(&RegionLimits::NONE)],
+            Kind::Rows => vec![by_rows(&job.plan.request())],
             Kind::Limit => vec![vec![Command::Plain { source: 0, dest: 0, bytes: job.plan.shape().bytes }]],
             // Older drivers map too little of it for a region copy, and the device faults.
             _ if job.places.contains(&Place::Ordinary) => return Ok(None),
-            Kind::Boxes => vec![job.commands(&RegionLimits::COMPUTE)],
+            Kind::Boxes => vec![job.by_boxes()],
             Kind::Blocking => {
-                let limits = |slices| if slices > 1 { &RegionLimits::NONE } else { &RegionLimits::COMPUTE };
-                job.plan.blocks().map(|block| Commands::new(block, limits(block.slices)).collect()).collect()
+                let commands = |runs: &Runs| if runs.slices() > 1 { runs.by_rows().collect() } else { runs.at_once() };
+                Runs::of_each_box(&job.plan.request()).iter().map(commands).collect()
             }
         };
         // DPC++ gives a 1D copy to the copy engine unless both sides are device memory.

@@ -1,8 +1,8 @@
 //! An immediate list with one event, straight on the driver.
 
 use super::{Subject, poll};
+use crate::measure::Command;
 use anyhow::Result;
-use celerity_ze::plan::Command;
 use celerity_ze::{Backend, Engine, NativeDevice};
 use level_zero_sys::*;
 use std::ffi::c_void;

@@ -3,6 +3,7 @@
 mod arena;
 mod bare;
 mod channel;
+mod commands;
 mod library;
 mod load;
 mod room;
@@ -10,13 +11,15 @@ mod stock;
 
 pub(crate) use bare::Bare;
 pub(crate) use channel::{Channel, Queue};
+pub use commands::Command;
 pub(crate) use library::{Configured, ThroughC};
 pub(crate) use stock::Stock;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use arena::Arena;
-use celerity_ze::plan::{Command, Commands, Plan, RegionLimits};
+use celerity_ze::plan::Plan;
 use celerity_ze::{Backend, Config, Settings};
+use commands::Runs;
 use copy_check::{Case, Place};
 use level_zero_sys::Api;
 use load::LoadKernel;
@@ -83,18 +86,10 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// The native calls that carry it out within these limits.
-    pub fn commands(&self, limits: &RegionLimits) -> Vec<Command> {
-        commands_of(&self.plan, limits)
+    /// One 1D, 2D or 3D copy for each box.
+    pub fn by_boxes(&self) -> Vec<Command> {
+        Runs::of_each_box(&self.plan.request()).iter().flat_map(Runs::at_once).collect()
     }
-}
-
-/// With no spare capacity, since there may be millions.
-fn commands_of(plan: &Plan, limits: &RegionLimits) -> Vec<Command> {
-    let commands = || plan.blocks().flat_map(|block| Commands::new(block, limits));
-    let mut list = Vec::with_capacity(commands().count());
-    list.extend(commands());
-    list
 }
 
 /// Carries a job out once, and gives the time and the copy and kernel commands that it took.

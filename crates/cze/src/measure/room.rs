@@ -1,9 +1,9 @@
 //! Tells beforehand whether a workload fits into the host's memory, since running out of that would end the process.
 
 use super::Workload;
+use crate::measure::Command;
 use crate::output::size_name;
 use anyhow::{Result, ensure};
-use celerity_ze::plan::Command;
 use std::path::Path;
 
 /// Of the methods, at most so many list a command for each run.

@@ -3,9 +3,10 @@
 //! It sends one 1D copy for each run. Between two devices it goes through pinned memory, and waits on the host in between.
 //! Where runs are short, each device first packs or last unpacks them in its own memory, run by run.
 
-use super::{Channel, Job, Method, Queue, Subject, Trial, commands_of};
+use super::commands::{Command, Runs, by_rows};
+use super::{Channel, Job, Method, Queue, Subject, Trial};
 use anyhow::Result;
-use celerity_ze::plan::{Command, Plan, RegionLimits};
+use celerity_ze::plan::Plan;
 use celerity_ze::{Buffer, Engine, Layout, Request};
 use copy_check::Place;
 use std::ffi::c_void;
@@ -58,7 +59,7 @@ impl Stock {
         for (side, half, end) in [(0, &packing, job.source.cast_mut()), (1, &unpacking, job.dest)] {
             let place = job.places[side];
             // From the device's side towards the host.
-            let mut legs = vec![(Engine::Copy, end, pinned, commands_of(half, &RegionLimits::NONE))];
+            let mut legs = vec![(Engine::Copy, end, pinned, by_rows(&half.request()))];
             if has_short_runs(half) && bytes <= MOST_PACKED_BYTES {
                 let device = if let Place::Device(device) = place { device } else { self.subject.device };
                 buffers.push(backend.device_buffer(device, bytes as usize)?);
@@ -85,7 +86,7 @@ impl Stock {
 }
 
 fn has_short_runs(plan: &Plan) -> bool {
-    plan.blocks().any(|block| block.runs() > 1 && block.width < SHORT_RUN)
+    Runs::of_each_box(&plan.request()).iter().any(|runs| runs.count() > 1 && runs.width < SHORT_RUN)
 }
 
 impl Method for Stock {
@@ -103,10 +104,7 @@ impl Method for Stock {
         } else {
             // DPC++ gives a copy to the copy engine unless both sides are device memory.
             let channel = self.channel(Place::Pinned, if on_devices { Engine::Compute } else { Engine::Copy });
-            (
-                vec![Hop { channel, from: job.source, to: job.dest, commands: job.commands(&RegionLimits::NONE) }],
-                Vec::new(),
-            )
+            (vec![Hop { channel, from: job.source, to: job.dest, commands: by_rows(&job.plan.request()) }], Vec::new())
         };
         let commands = hops.iter().map(|hop| hop.commands.len() as u64).sum();
         Ok(Some(Box::new(move || {

@@ -3,7 +3,7 @@
 use super::curves::Point;
 use crate::bench::geometric_mean;
 use crate::measure::Timing;
-use celerity_ze::plan::{Costs, Link, Situation, decide};
+use celerity_ze::plan::{Costs, Link};
 use celerity_ze::{Engine, Strategy};
 
 pub fn link_name(link: Link) -> &'static str {
@@ -20,10 +20,9 @@ pub fn link_name(link: Link) -> &'static str {
 
 /// What the table's choice took, if that was measured.
 fn chosen(costs: &Costs, point: &Point) -> Option<Timing> {
-    let mut situation = Situation::new(point.shape, point.link);
-    (situation.relay, situation.kernel) = (false, point.timings.iter().any(|timing| timing.method == "kernel"));
-    let decision = decide(costs, &situation, None);
-    let method = match (decision.strategy, decision.engine) {
+    let has_kernel = point.timings.iter().any(|timing| timing.method == "kernel");
+    let (engine, strategy) = costs.choice(point.shape, point.link, has_kernel)?;
+    let method = match (strategy, engine) {
         (Strategy::Rows, _) => return None,
         (Strategy::Kernel, _) => "kernel",
         (_, Engine::Compute) => "region-compute",

@@ -2,7 +2,7 @@
 
 mod changes;
 mod curves;
-mod detours;
+mod relay;
 mod table_file;
 
 use crate::measure::{Configured, Stopwatch, Subject};
@@ -109,13 +109,10 @@ impl Tuner {
             }
             self.measure_width(link, point, left / (steps - step) as u32)?;
         }
-        for (step, what) in [(steps - 2, "ordinary memory"), (steps - 1, "relays")] {
-            progress(step, steps, what);
-            match Instant::now() < deadline {
-                true if step == steps - 2 => self.measure_ordinary()?,
-                true => self.measure_relay()?,
-                false => missed += 1,
-            }
+        progress(steps - 1, steps, "relays");
+        match Instant::now() < deadline {
+            true => self.measure_relay()?,
+            false => missed += 1,
         }
         self.notes.extend(
             (missed > 0).then(|| {

@@ -1,8 +1,8 @@
 //! Requests that may be invalid or enormous, judged by arithmetic that cannot overflow.
 
+use crate::plan::{Command, Commands, Launch, Plan, RegionLimits, find_overlap};
+use crate::{Box3, Layout};
 use crate::{Case, check_planner};
-use celerity_ze::plan::{Command, Commands, Launch, Plan, RegionLimits, find_overlap};
-use celerity_ze::{Box3, Layout};
 
 const LARGEST: u128 = i64::MAX as u128;
 
@@ -90,7 +90,7 @@ fn check_valid(
         let boxes_meet =
             (0..case.boxes.len()).any(|i| case.boxes[..i].iter().any(|earlier| meet(earlier, &case.boxes[i])));
         let writes_twice = boxes_meet && matches!(case.dest_layout, Layout::Strided(_));
-        if find_overlap(plan, [0, 1 << 32]).is_some() != writes_twice {
+        if find_overlap(plan, [0, 1 << 32]).unwrap().is_some() != writes_twice {
             return Err(format!("an overlap should have been found: {writes_twice}"));
         }
         return if writes_twice { Ok(()) } else { check_planner(case, limits, group_shift) };
@@ -98,8 +98,7 @@ fn check_valid(
 
     // Too large to carry out, but planning it must neither overflow nor leave the spans.
     let launch = Launch::new(plan, [0, 0], group_shift);
-    if launch.table().0.count() > launch.table_capacity() || launch.inline().is_some_and(|(_, groups)| groups > 1 << 20)
-    {
+    if launch.table().0.count() > launch.table_capacity() {
         return Err("the launch is larger than promised".into());
     }
     for command in plan.blocks().flat_map(|block| Commands::new(block, limits).take(50)) {

@@ -1,11 +1,10 @@
-//! The costs of the ways that take several steps: staging ordinary memory, and relaying between peers.
+//! The cost of a relay between peers.
 
 use super::Tuner;
 use super::curves::{rounded, rows};
 use crate::measure::{Configured, Load, Method, Workload};
 use anyhow::Result;
 use celerity_ze::plan::Link;
-use copy_check::{Case, Place};
 
 /// A cost that the policy never takes on.
 const PROHIBITIVE_US: f64 = 1e6;
@@ -13,33 +12,6 @@ const PROHIBITIVE_US: f64 = 1e6;
 impl Tuner {
     fn time(&mut self, method: &dyn Method, workload: &Workload) -> Result<f64> {
         Ok(self.stopwatch.measure(workload, Load::Idle, &[method])?[0].median_us)
-    }
-
-    /// The mean of an upload and a download.
-    fn time_ordinary(&mut self, method: &dyn Method, case: Case) -> Result<f64> {
-        let here = Place::Device(self.subject.device);
-        let up = self.time(method, &Workload::new(case.clone(), [Place::Ordinary, here]))?;
-        Ok((up + self.time(method, &Workload::new(case, [here, Place::Ordinary]))?) / 2.0)
-    }
-
-    pub(super) fn measure_ordinary(&mut self) -> Result<()> {
-        const RUNS: u64 = 64;
-        const LONG: u64 = 4 << 20;
-        let rate = |time: f64, start: f64| rounded(LONG as f64 * 1e-3 / (time - start).max(time / 10.0));
-        let mut costs = self.costs.clone();
-        costs.staging_us = PROHIBITIVE_US;
-        let direct = Configured::with_costs(&self.subject, "rows", costs.clone())?;
-        let one = self.time_ordinary(&direct, rows(256, 1, false))?;
-        let many = self.time_ordinary(&direct, rows(256, RUNS, false))?;
-        self.costs.ordinary_run_us = rounded((many - one).max(0.0) / (RUNS - 1) as f64);
-        self.costs.ordinary_gb_per_s = rate(self.time_ordinary(&direct, rows(LONG, 1, false))?, one);
-
-        (costs.staging_us, costs.ordinary_run_us) = (0.0, PROHIBITIVE_US);
-        let staged = Configured::with_costs(&self.subject, "staged", costs)?;
-        let least = self.time_ordinary(&staged, rows(128, 2, false))?;
-        self.costs.staging_us = rounded((least - one).max(0.0));
-        self.costs.staging_gb_per_s = rate(self.time_ordinary(&staged, rows(4096, LONG / 4096, false))?, least);
-        Ok(())
     }
 
     /// Times a column between peers in all three ways. Only the program can choose the one through the host.

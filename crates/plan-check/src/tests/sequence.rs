@@ -1,6 +1,6 @@
 //! Every combination of list kind, profiling, waits and commands, against a model of what a list promises.
 
-use celerity_ze::plan::*;
+use crate::plan::*;
 
 /// One step's appends, and the number of events that it was given.
 fn appends(rules: Rules, commands: usize) -> Vec<Append<usize>> {

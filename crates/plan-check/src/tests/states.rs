@@ -1,9 +1,7 @@
 //! Every transition of the state machine.
 
-#[path = "../../src/queue/state.rs"]
-mod state;
-
-use state::{News, State};
+use crate::base::error::{Error, ErrorKind};
+use crate::library::queue::state::{Evidence, News, State};
 
 const NEWS: [News; 5] = [News::Ended, News::EndedInDoubt, News::Refused, News::NoAnswer, News::DeadEnd];
 
@@ -25,7 +23,7 @@ fn no_news_changes_an_answer_or_frees_memory_too_soon() {
 
 #[test]
 fn the_diagram_shows_every_transition_and_no_other() {
-    let mut drawn: Vec<_> = include_str!("../../docs/contributing/architecture.md")
+    let mut drawn: Vec<_> = include_str!("../../../../docs/contributing/architecture.md")
         .lines()
         .map(str::trim)
         .filter(|line| line.contains(" --> ") && !line.contains("[*]"))
@@ -41,4 +39,23 @@ fn the_diagram_shows_every_transition_and_no_other() {
     drawn.sort_unstable();
     real.sort_unstable();
     assert_eq!(drawn, real);
+}
+
+#[test]
+fn only_a_signal_with_nothing_amiss_is_a_good_end() {
+    let cause = || Error::new(ErrorKind::DeviceLost, "lost");
+    for signal in [Ok(true), Ok(false), Err(cause())] {
+        for [halts, awaits_stranded, is_doubted] in (0..8).map(|bits| [1, 2, 4].map(|bit| bits & bit != 0)) {
+            let (has_signal, is_running) = (matches!(signal, Ok(true)), matches!(signal, Ok(false)));
+            let evidence = Evidence {
+                signal: signal.clone(),
+                halt: halts.then(cause),
+                awaits_stranded: awaits_stranded.then(cause),
+            };
+            let news = evidence.news(|| is_doubted.then(cause)).map(|(news, cause)| (news, cause.is_some()));
+            assert_eq!(news == Some((News::Ended, false)), has_signal && !halts && !is_doubted);
+            assert_eq!(news == Some((News::DeadEnd, true)), !has_signal && (halts || awaits_stranded));
+            assert_eq!(news.is_none(), is_running && !halts && !awaits_stranded);
+        }
+    }
 }

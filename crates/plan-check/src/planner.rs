@@ -1,7 +1,7 @@
 //! Carries out a case's plan on the host, as a driver or the kernel would.
 
+use crate::plan::{Command, Commands, Cutter, Entry, Launch, Plan, RegionLimits, find_overlap};
 use crate::{Case, first_difference};
-use celerity_ze::plan::{Command, Commands, Entry, Launch, Plan, RegionLimits, find_overlap};
 
 /// Copies from a source offset to a destination offset this many bytes.
 type Move<'a> = dyn FnMut(u64, u64, u64) + 'a;
@@ -12,7 +12,7 @@ pub fn check_planner(case: &Case, limits: &RegionLimits, group_shift: u32) -> Re
     let (source, before) = case.memory();
     let mut expected = before.clone();
     case.triple_loop(&source, &mut expected);
-    if let Some(address) = find_overlap(&plan, [0, source.len() as u64]) {
+    if let Some(address) = find_overlap(&plan, [0, source.len() as u64]).unwrap() {
         return Err(format!("disjoint boxes were said to overlap at {address}"));
     }
 
@@ -31,11 +31,13 @@ pub fn check_planner(case: &Case, limits: &RegionLimits, group_shift: u32) -> Re
     };
     judge("native commands", &|copy| run_commands(&plan, limits, copy))?;
 
+    // Pieces of any size pack the boxes into a buffer and unpack them from it, each half within that piece's bytes.
+    judge("pieces", &|copy| run_pieces(&plan, 1 + plan.shape().bytes / (1 + u64::from(group_shift)), copy))?;
+
     let launch = Launch::new(&plan, [0, 0], group_shift);
-    if let Some((table, groups)) = launch.inline() {
-        let entry_of = |group| *table.iter().rfind(|entry| entry.first_group <= group).expect("the first starts at 0");
-        judge("inline table", &|copy| {
-            (0..groups).for_each(|group| run_group(&plan, &entry_of(group), group, 1 << group_shift, copy))
+    if let Some(entry) = launch.only_entry() {
+        judge("entry by value", &|copy| {
+            (0..entry.groups.into()).for_each(|group| run_group(&plan, &entry, group, 1 << group_shift, copy))
         })?;
     }
     let (entries, shift) = launch.table();
@@ -87,5 +89,22 @@ fn run_group(plan: &Plan, entry: &Entry, group: u32, items: u64, copy: &mut Move
         });
         assert_eq!((from | to) % (1 << entry.unit_shift), 0, "the unit is wider than the alignment");
         copy(from, to, 1 << entry.unit_shift);
+    }
+}
+
+fn run_pieces(plan: &Plan, size: u64, copy: &mut Move) {
+    let (mut packing, mut unpacking) = (Cutter::new(plan.packing().blocks()), Cutter::new(plan.unpacking().blocks()));
+    let mut blocks = Vec::new();
+    for start in (0..plan.shape().bytes).step_by(size as usize) {
+        // By byte of the buffer, where in the source it came from.
+        let mut buffer = vec![None; size as usize];
+        packing.next_piece(size, &mut blocks).unwrap();
+        run_commands(&Plan::of_blocks(&blocks), &RegionLimits::NONE, &mut |from, to, bytes| {
+            (0..bytes).for_each(|byte| buffer[(to - start + byte) as usize] = Some(from + byte));
+        });
+        unpacking.next_piece(size, &mut blocks).unwrap();
+        run_commands(&Plan::of_blocks(&blocks), &RegionLimits::NONE, &mut |from, to, bytes| {
+            (0..bytes).for_each(|byte| copy(buffer[(from - start + byte) as usize].unwrap(), to + byte, 1));
+        });
     }
 }

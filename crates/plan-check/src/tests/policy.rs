@@ -1,7 +1,11 @@
 //! The policy alone, with no driver.
 
-use celerity_ze::plan::*;
-use celerity_ze::{Engine, Fallback, Way};
+#[path = "../../../../tests/library/random_costs.rs"]
+mod random_costs;
+
+use crate::base::words::{Engine, Fallback, Way};
+use crate::plan::*;
+use random_costs::random_costs;
 
 const INTEL: [Family; 3] = [Family::Alchemist, Family::Battlemage, Family::Max];
 const ACROSS: [Link; 6] = [
@@ -14,7 +18,7 @@ const ACROSS: [Link; 6] = [
 ];
 
 fn rows(runs: u64, width: u64, link: Link) -> Situation {
-    Situation::new(Shape { blocks: 1, runs, bytes: runs * width }, link)
+    Situation { may_relay: true, ..Situation::new(Shape { blocks: 1, runs, bytes: runs * width }, link) }
 }
 
 fn with(mut situation: Situation, change: impl FnOnce(&mut Situation)) -> Situation {
@@ -25,7 +29,7 @@ fn with(mut situation: Situation, change: impl FnOnce(&mut Situation)) -> Situat
 #[track_caller]
 fn assert_choice(situation: Situation, engine: Engine, strategy: Strategy) {
     for family in INTEL {
-        let decision = decide(&family.default_costs(), &situation, None);
+        let decision = decide(&family.default_costs(), &situation).unwrap();
         assert_eq!((decision.engine, decision.strategy), (engine, strategy), "{family:?}: {situation:?}");
     }
 }
@@ -73,12 +77,12 @@ fn a_copy_does_not_wait_on_the_copy_engine_for_the_compute_engine_unless_it_is_l
     let following = |bytes| with(rows(1, bytes, Link::ToPackedHost), |situation| situation.follows_compute = true);
     assert_choice(following(1 << 20), Engine::Compute, Strategy::Plain);
     assert_choice(following(8 << 30), Engine::Copy, Strategy::Plain);
-    assert_eq!(decide(&Family::Max.default_costs(), &following(64), None).reason, Reason::FollowsCompute);
+    assert_eq!(decide(&Family::Max.default_costs(), &following(64)).unwrap().reason, Reason::FollowsCompute);
 }
 
 #[test]
 fn only_many_narrow_rows_on_a_peer_are_relayed() {
-    let way = |situation| decide(&Family::Alchemist.default_costs(), &situation, None).way;
+    let way = |situation| decide(&Family::Alchemist.default_costs(), &situation).unwrap().way;
     assert_eq!(
         [4096, 5000, 1 << 24].map(|runs| way(rows(runs, 4, Link::StridedPeer))),
         [Way::Direct, Way::Relayed, Way::Relayed]
@@ -95,29 +99,14 @@ fn a_missing_kernel_counts_as_a_fallback_only_where_it_would_have_won() {
     let fallback = |width| {
         decide(
             &Family::Alchemist.default_costs(),
-            &with(rows(99, width, Link::ToPackedHost), |situation| situation.kernel = false),
-            None,
+            &with(rows(99, width, Link::ToPackedHost), |situation| {
+                situation.methods = Methods::ALL.filter(|_, strategy| strategy != Strategy::Kernel)
+            }),
         )
+        .unwrap()
         .fallback
     };
     assert_eq!([4, 4096].map(fallback), [Some(Fallback::NoKernel), None]);
-}
-
-/// Costs of every size, and if `wild` some that no file may hold.
-pub fn random_costs(random: &mut fastrand::Rng, wild: bool) -> Costs {
-    let mut value = || match random.u8(..12) {
-        0 if wild => [f64::NAN, f64::INFINITY, -1.0, 0.0][random.usize(..4)],
-        _ => 10f64.powf(random.f64() * 8.0 - 4.0),
-    };
-    let mut costs = Family::Alchemist.default_costs();
-    [costs.busy_wait_us, costs.spare_compute_us, costs.relay_us, costs.ordinary_run_us] = [(); 4].map(|()| value());
-    [costs.staging_us, costs.ordinary_gb_per_s, costs.staging_gb_per_s] = [(); 3].map(|()| value());
-    for link in Link::ALL {
-        let mut curve =
-            || Curve { start_us: WIDTHS.map(|_| value()), gb_per_s: WIDTHS.map(|_| value()), per_command_us: value() };
-        costs[link] = LinkCosts { compute: curve(), copy: curve(), kernel: curve() };
-    }
-    costs
 }
 
 #[test]
@@ -129,41 +118,33 @@ fn no_table_gets_a_method_that_is_not_allowed() {
         let runs = blocks * [1, 9, 99_999][random.usize(..3)];
         let mut situation =
             Situation::new(Shape { blocks, runs, bytes: runs * random.u64(1..9999) }, Link::ALL[random.usize(..7)]);
-        [situation.ordinary, situation.compute_busy, situation.follows_compute, situation.kernel, situation.relay] =
-            [(); 5].map(|()| random.bool());
-        [situation.waits, situation.compute_copies] = [random.bool(), random.u8(..4) > 0];
-        situation.engines = [[true, true], [true, false], [false, true]][random.usize(..3)];
+        [situation.compute_busy, situation.follows_compute, situation.may_relay] = [(); 3].map(|()| random.bool());
+        // Region copies fall back to 1D ones, so a device never has the one without the other.
+        let some = Methods(random.u8(..32));
+        let methods = some.filter(|engine, strategy| strategy != Strategy::Region || some.has(engine, Strategy::Plain));
+        situation.methods = methods;
         situation.forced_strategy = Strategy::ALL.get(random.usize(..8)).copied();
         situation.forced_engine = Engine::ALL.get(random.usize(..4)).copied();
-        let decision = decide(costs, &situation, None);
-        let has_kernel = situation.kernel && situation.engines[0] && !situation.ordinary;
-        let is_allowed = match decision.strategy {
-            Strategy::Plain => runs == blocks,
-            Strategy::Rows => true,
-            Strategy::Region => {
-                !situation.ordinary && !matches!(situation.forced_strategy, Some(Strategy::Plain | Strategy::Rows))
-            }
-            Strategy::Kernel => {
-                has_kernel
-                    && decision.engine == Engine::Compute
-                    && matches!(situation.forced_strategy, None | Some(Strategy::Kernel))
-            }
+        let Some(decision @ Decision { engine, strategy, way, .. }) = decide(costs, &situation) else {
+            assert_eq!(methods, Methods::default(), "nothing was chosen for {situation:?}");
+            continue;
         };
-        let kernel_is_forced = situation.forced_strategy == Some(Strategy::Kernel) && has_kernel;
-        let obeys = situation
-            .forced_engine
-            .is_none_or(|forced| forced == decision.engine || kernel_is_forced || !situation.engines[forced as usize]);
-        let loses_bytes =
-            !situation.compute_copies && decision.engine == Engine::Compute && decision.strategy != Strategy::Kernel;
-        assert!(runs == 0 || !loses_bytes || !situation.engines[1], "{decision:?} for {situation:?}");
+        let (case, forced) = (format!("{decision:?} for {situation:?}"), situation.forced_strategy);
         assert!(
-            is_allowed && (obeys || !situation.compute_copies) && situation.engines[decision.engine as usize],
-            "{decision:?} for {situation:?}"
+            runs == 0 || methods.has(engine, if strategy == Strategy::Rows { Strategy::Plain } else { strategy }),
+            "{case}"
         );
-        assert!(runs == 0 || !kernel_is_forced || decision.strategy == Strategy::Kernel);
-        assert!(
-            decision.way == Way::Direct || (situation.relay && !situation.waits && situation.link == Link::StridedPeer)
-        );
+        assert!(strategy != Strategy::Plain || runs == blocks, "{case}");
+        if runs > blocks
+            && forced
+                .is_some_and(|forced| methods.iter().any(|(_, other)| other == forced) && forced != Strategy::Plain)
+        {
+            assert!(Some(strategy) == forced || situation.forced_engine.is_some(), "{case}");
+        }
+        if forced.is_none() && methods.iter().any(|(other, _)| Some(other) == situation.forced_engine) {
+            assert_eq!(Some(engine), situation.forced_engine, "{case}");
+        }
+        assert!(way == Way::Direct || (situation.may_relay && situation.link == Link::StridedPeer), "{case}");
     }
 }
 

@@ -1,0 +1,4 @@
+mod plan;
+mod policy;
+mod sequence;
+mod states;

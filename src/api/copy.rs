@@ -1,0 +1,66 @@
+//! What a caller says of a copy.
+
+use crate::plan::Request;
+use crate::queue::Event;
+use level_zero_sys::ze_event_handle_t;
+use std::ffi::c_void;
+
+/// The most events that one request may wait for.
+pub const MAX_WAITS: usize = 4096;
+
+/// What the caller knows of a copy's surroundings. Join several with `|`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flags(pub(crate) u64);
+
+impl Flags {
+    /// Nothing is known.
+    pub const NONE: Self = Self(0);
+    /// The device has a kernel to run that this copy need not follow, so the copy engine would start it sooner. It changes
+    /// the speed, and never the result.
+    pub const COMPUTE_BUSY: Self = Self(1);
+    /// Kernels that wrote either side signal counter-based events, or may do so. On an Arc A-series GPU
+    /// their writes may then still be in its cache, even after they have ended, so the copy flushes that first.
+    /// Kernels on a peer must have ended by then, since a peer's flush waits for nothing.
+    pub const UNFLUSHED: Self = Self(2);
+    /// For [`Lane::offer`](crate::Lane::offer): the caller's queue copies between devices on its compute engine. It may then be handed
+    /// short runs to and from peers too.
+    pub const QUEUE_ON_COMPUTE: Self = Self(4);
+
+    pub(crate) const fn contains(self, flags: Self) -> bool {
+        self.0 & flags.0 == flags.0
+    }
+}
+
+impl std::ops::BitOr for Flags {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// One contiguous run, for the caller to copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// Its first byte in the source.
+    pub source: *const c_void,
+    /// Its first byte in the destination.
+    pub dest: *mut c_void,
+    /// Its length.
+    pub bytes: usize,
+}
+
+/// A copy between raw pointers.
+#[derive(Clone, Copy, Debug)]
+pub struct RawCopy<'a> {
+    /// The source's base pointer.
+    pub source: *const c_void,
+    /// The destination's base pointer.
+    pub dest: *mut c_void,
+    /// What to copy.
+    pub request: Request<'a>,
+    /// Copies on other lanes, of this device or of a peer, that must finish first.
+    pub after: &'a [Event],
+    /// Native events that must be signalled first.
+    pub after_native: &'a [ze_event_handle_t],
+}

@@ -1,0 +1,203 @@
+//! Copies through pinned buffers, in pieces, so that one piece is packed while another is unpacked. A side in a
+//! device's memory is copied by that device, and a side on the host by the CPU.
+//!
+//! The library has no thread for this, so the call waits for the request's turn, and then for each buffer.
+
+use super::depot::{Depot, SIZES};
+use super::steps::Leg;
+use super::submission::Submission;
+use super::transfer::{Choice, Ends, Location, Transfer, Waits};
+use crate::base::clock::{Timestamp, wait_until};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::pool::Lease;
+use crate::base::sides::Sides;
+use crate::base::words::Engine;
+use crate::kernel::copy_on_cpu;
+use crate::plan::trace::Place;
+use crate::plan::{Block, Cutter, Decision, Plan};
+use crate::queue::{Device, Event};
+use crate::ze;
+use std::sync::Arc;
+
+const PIECES_IN_FLIGHT: usize = 4;
+
+/// The blocks of the pieces in flight: into each one's buffer, and out of it. A lane keeps the vectors.
+pub(super) type Blocks = [Sides<Vec<Block>>; PIECES_IN_FLIGHT];
+
+/// A piece that a device has been given.
+struct Piece {
+    buffer: Lease<ze::Allocation>,
+    /// The last step that uses the buffer.
+    event: Event,
+}
+
+pub(super) struct Pipeline<'a, 'b> {
+    pub submission: &'a mut Submission<'b>,
+    pub devices: &'a [Arc<Device>],
+    pub depots: &'a [Depot],
+    /// All of the request, on the lane's own channel.
+    pub whole: Leg<'a>,
+    pub choice: &'a Choice,
+}
+
+impl Pipeline<'_, '_> {
+    /// Gives the request's event, or `None` if its first piece lacks the memory for a table.
+    ///
+    /// # Safety
+    /// As for [`Submission::append`], for the whole request.
+    pub unsafe fn run(&mut self, blocks: &mut Blocks) -> Result<Option<Event>> {
+        let Leg { plan, ends, .. } = self.whole;
+        // SAFETY: the caller's promise.
+        self.wait("its turn", || unsafe { self.turn_has_come() })?;
+        self.submission.waits = Waits::default();
+        if self.whole.needs_flush && ends.any(Location::is_on_host) {
+            let flush = self.barrier(Engine::Compute, None, false)?;
+            self.wait("a flush of the cache", || flush.poll())?;
+        }
+        if ends.source.is_on_host() && ends.dest.is_on_host() {
+            // SAFETY: the caller's promise.
+            unsafe { copy_on_cpu(plan.blocks(), ends.map(|side| side.base)) };
+            return self.barrier(self.choice.whole.engine, None, true).map(Some);
+        }
+
+        let (bytes, halves) = (plan.shape().bytes, Sides { source: plan.packing(), dest: plan.unpacking() });
+        let mut cutters = halves.map(|half| Cutter::new(half.blocks()));
+        let size = *SIZES[1..].iter().rfind(|&&size| size * PIECES_IN_FLIGHT as u64 <= bytes).unwrap_or(&SIZES[1]);
+        let count = bytes.div_ceil(size) as usize;
+        let ends_on_own = ends.dest.device().or(ends.source.device()) == Some(self.whole.device.index);
+        let (mut in_flight, mut last): ([Option<Piece>; PIECES_IN_FLIGHT], _) = (Default::default(), None);
+        for index in 0..count {
+            let (slot, start) = (index % PIECES_IN_FLIGHT, index as u64 * size);
+            // SAFETY: the caller's promise, and the slot has that piece's blocks.
+            unsafe { self.finish(in_flight[slot].take(), &blocks[slot].dest) }?;
+            let Sides { source, dest } = &mut blocks[slot];
+            cutters.source.next_piece(size, source).and(cutters.dest.next_piece(size, dest))?;
+            source.iter_mut().for_each(|block| block.dest.offset -= start);
+            dest.iter_mut().for_each(|block| block.source.offset -= start);
+            let (plans, ends_request) =
+                (Sides { source: &source[..], dest }.map(Plan::of_blocks), ends_on_own && index + 1 == count);
+            // SAFETY: the caller's promise, and the blocks are those of one piece.
+            match unsafe { self.start(index, &plans, last.take(), ends_request) }? {
+                Some(piece) => last = Some(in_flight[slot].insert(piece).event.clone()),
+                None if index == 0 => return Ok(None),
+                None => {
+                    return Err(Error::new(ErrorKind::OutOfMemory, "there is no pinned memory for the kernel's table"));
+                }
+            }
+        }
+        for slot in
+            (count..count + PIECES_IN_FLIGHT).map(|index| index % PIECES_IN_FLIGHT).filter(|_| ends.dest.is_on_host())
+        {
+            // SAFETY: as above.
+            unsafe { self.finish(in_flight[slot].take(), &blocks[slot].dest) }?;
+        }
+        if ends_on_own { Ok(last) } else { self.barrier(self.choice.whole.engine, last, true).map(Some) }
+    }
+
+    /// Packs a piece into a buffer and, unless that is for the CPU, has it unpacked. `before` ends the piece before it.
+    ///
+    /// # Safety
+    /// As for [`Self::run`]. The plans fit one buffer.
+    unsafe fn start(
+        &mut self,
+        index: usize,
+        plans: &Sides<Plan>,
+        before: Option<Event>,
+        ends_request: bool,
+    ) -> Result<Option<Piece>> {
+        let (whole, ends, devices) = (self.whole, self.whole.ends, self.devices);
+        let owner = ends.source.device().or(ends.dest.device()).expect("the CPU copies between two host sides");
+        let buffer = self.depots[owner].take(&devices[owner], plans.source.shape().bytes)?;
+        let (pinned, keeps) = (Location::at(buffer.pointer(), Place::Pinned), std::slice::from_ref(&buffer));
+        let leg = |side: Location, plan, ends, decision: Option<Decision>| {
+            let (device, needs_flush) = (&*devices[side.device()?], whole.needs_flush && index == 0);
+            Some(Leg {
+                device,
+                on_helper: device.index != whole.device.index,
+                plan,
+                ends,
+                decision: decision?,
+                needs_flush,
+                keeps,
+            })
+        };
+        let first = leg(ends.source, &plans.source, Ends { dest: pinned, ..ends }, self.choice.legs.source);
+        let second = leg(ends.dest, &plans.dest, Ends { source: pinned, ..ends }, self.choice.legs.dest);
+        if !self.submission.reserve(first.iter().chain(&second), ends_request)? {
+            return Ok(None);
+        }
+        // SAFETY: the caller's promise. No step uses the buffer yet, and those that will keep it.
+        let event = unsafe {
+            if first.is_none() {
+                copy_on_cpu(plans.source.blocks(), Sides { source: ends.source.base, dest: pinned.base });
+            }
+            self.submission.append(&first.or(second).expect("a side is on a device"), [before, None], ends_request)?
+        };
+        Ok(Some(Piece { buffer, event }))
+    }
+
+    /// Waits until the devices are done with a piece, and unpacks it if that is for the CPU.
+    ///
+    /// # Safety
+    /// As for [`Self::run`]. The blocks are those that unpack the piece.
+    unsafe fn finish(&self, piece: Option<Piece>, unpacking: &[Block]) -> Result<()> {
+        let Some(Piece { buffer, event }) = piece else { return Ok(()) };
+        self.wait("one of its pieces", || event.poll())?;
+        if self.whole.ends.dest.is_on_host() {
+            let bases = Sides { source: buffer.pointer().cast_const(), dest: self.whole.ends.dest.base };
+            // SAFETY: the caller's promise, and the device has filled the buffer.
+            unsafe { copy_on_cpu(unpacking.iter().copied(), bases) };
+        }
+        Ok(())
+    }
+
+    /// A step on the lane's own channel that copies nothing.
+    fn barrier(&mut self, engine: Engine, after: Option<Event>, ends_request: bool) -> Result<Event> {
+        let leg =
+            Leg { plan: &Plan::of_blocks(&[]), decision: Decision { engine, ..self.whole.decision }, ..self.whole };
+        let leg = Leg { ends: leg.ends.map(|side| Location::at(side.base, Place::Pinned)), ..leg };
+        self.submission.reserve([&leg], ends_request)?;
+        // SAFETY: it touches no memory, and waits for no native event.
+        unsafe { self.submission.append(&leg, [after, None], ends_request) }
+    }
+
+    /// Whether all that the request follows has ended.
+    ///
+    /// # Safety
+    /// Its native events are live.
+    unsafe fn turn_has_come(&self) -> Result<bool> {
+        let (own, device, Transfer { waits, .. }) =
+            (&self.submission.channels.own, self.whole.device, self.submission.transfer);
+        let _ = device.check(Timestamp::now());
+        let mut has_come = own.timeline.advance().and_then(|()| own.timeline.last())?.is_none();
+        for event in waits.events {
+            has_come = has_come && event.poll().map_err(Error::first_cause)?;
+        }
+        for &native in waits.natives {
+            // SAFETY: the caller's promise.
+            has_come = has_come && unsafe { ze::Event::query_raw(native) }.map_err(|why| device.blame(why))?;
+        }
+        Ok(has_come)
+    }
+
+    /// A kernel may rightly run for hours, so this gives up only behind a command that is known to be stuck.
+    fn wait(&self, what: &str, mut poll: impl FnMut() -> Result<bool>) -> Result<()> {
+        let mut patience = self.submission.channels.options.timeout;
+        while !wait_until(patience, &mut poll)? {
+            let mut involved =
+                self.whole.ends.both().into_iter().map(|side| side.device().unwrap_or(self.whole.device.index));
+            if let Some(stuck) = involved.find(|&device| self.devices[device].has_blocked_engine()) {
+                let message =
+                    format!("gave up waiting for {what}, since an engine of {} is stuck", self.devices[stuck]);
+                return Err(Error::new(ErrorKind::Timeout, message));
+            }
+            log::warn!(
+                "a copy on {} has waited over {patience:?} for {what}; its call blocks until then, so signal its events \
+                 from another thread, or use pinned memory",
+                self.whole.device
+            );
+            patience = patience.saturating_mul(10);
+        }
+        Ok(())
+    }
+}
