@@ -42,4 +42,4 @@ pub use base::words::{Direction, Engine, Fallback, Summary, Way};
 pub use level_zero_sys::{ze_context_handle_t, ze_device_handle_t, ze_event_handle_t};
 pub use plan::{Box3, Layout, MAX_BOXES, Request, Strategy};
 pub use queue::{DeviceInfo, Event, MAX_EVENTS, PendingRequest};
-pub use startup::{Finding, machine, open_loader, tuning};
+pub use startup::{Finding, LinkProbes, machine, open_loader, tuning};

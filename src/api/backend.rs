@@ -11,7 +11,7 @@ use crate::exec::Options;
 use crate::plan::{Costs, trace};
 use crate::queue::{Device, DeviceInfo, Gpu, MAX_GROWTH, Observer, PendingRequest, Timeline};
 use crate::startup::machine::Card;
-use crate::startup::{self, Finding, Fleet, tuning};
+use crate::startup::{self, Finding, Fleet, LinkProbes, tuning};
 use crate::ze;
 use level_zero_sys::{ze_context_handle_t, ze_device_handle_t, ze_event_handle_t};
 use std::collections::HashMap;
@@ -34,6 +34,8 @@ pub struct Config {
     pub settings: Option<Settings>,
     /// A cost table for every device, in place of the tuned and the built-in ones.
     pub costs: Option<Costs>,
+    /// Where links between GPUs are probed.
+    pub link_probes: LinkProbes,
 }
 
 /// A device and a context, as Level Zero knows them.
@@ -118,7 +120,7 @@ impl Backend {
         }
         let stall_check_due = Throttle::new(settings.timeout * TIMEOUTS_PER_STALL_WARNING);
         let (allocations, lanes, packing) = Default::default();
-        let fleet = Fleet::new(devices, settings, options, findings);
+        let fleet = Fleet::new(devices, settings, options, config.link_probes, findings);
         Ok(Self(Arc::new(Shared { allocations, lanes, fleet, packing, cost_sources, stall_check_due })))
     }
 
@@ -157,9 +159,14 @@ impl Backend {
         Ok(self.0.fleet.expects_module(self.device(device)?))
     }
 
-    /// Fails if the device cannot make a plain copy on each kind of engine in time.
+    /// Fails unless the device has a method that has passed its probe, in every direction.
     pub fn check_device(&self, device: usize) -> Result<()> {
         self.0.fleet.health(self.device(device)?.index).cloned().map_err(Error::clone)
+    }
+
+    /// For `cze`: probes the link between the devices with these UUIDs, and gives `tell` the lines for the process that asked.
+    pub fn serve_link_probe(&self, uuids: [&str; 2], tell: impl FnMut(&str)) {
+        self.0.fleet.serve_link_probe(uuids, tell);
     }
 
     /// Whether a kernel that signals this event is known to leave nothing in a cache that copies could miss.

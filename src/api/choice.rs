@@ -4,7 +4,7 @@ use super::Flags;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::settings::Settings;
 use crate::base::sides::Sides;
-use crate::base::words::{Engine, Fallback, Strategy, Way};
+use crate::base::words::{Direction, Engine, Fallback, Strategy, Way};
 use crate::exec::{Choice, Ends, Location, Runner, Transfer};
 use crate::plan::trace::Place;
 use crate::plan::{Commands, Decision, Link, Plan, Reason, Situation, decide, is_better_handed_over};
@@ -87,8 +87,11 @@ impl Chooser {
     pub fn hand_over(&self, runner: &Runner, transfer: &Transfer, flags: Flags) -> Option<Decision> {
         let (Transfer { plan, ends, .. }, timeline) = (transfer, &runner.own().timeline);
         let situation = self.situation(runner, &timeline.device, transfer, plan, ends);
-        // The queue would not flush. And its timers can fail, after seconds, for a copy that the driver makes on the CPU.
+        // The queue would not flush, would not ask whether the GPU was reset, and may take a method that has failed. And
+        // its timers can fail, after seconds, for a copy that the driver makes on the CPU.
         let may_go_wrong = transfer.needs_flush
+            || ends.direction() == Direction::DeviceToHost
+            || timeline.device.failed(ends.direction()).iter().any(|(_, strategy)| strategy == Strategy::Plain)
             || ends.any(Location::is_pageable)
             || !ends.allows_compute_copies(&timeline.device)
             || (timeline.observer.profiling && ends.may_be_copied_on_cpu(plan));
@@ -115,8 +118,8 @@ impl Chooser {
     fn situation(&self, runner: &Runner, device: &Device, transfer: &Transfer, plan: &Plan, ends: &Ends) -> Situation {
         let (shape, link, own) = (plan.shape(), link_of(ends, plan, device), runner.own());
         let is_own = device.index == own.timeline.device.index;
-        let has_kernel = if is_own { own.module().is_some() } else { device.module.get().is_some() };
-        let methods = device.methods().filter(|engine, strategy| match strategy {
+        let has_kernel = !is_own || own.module().is_some();
+        let methods = device.methods(ends.direction()).filter(|engine, strategy| match strategy {
             Strategy::Kernel => has_kernel,
             _ => engine == Engine::Copy || ends.allows_compute_copies(device),
         });
@@ -169,7 +172,12 @@ fn link_of(ends: &Ends, plan: &Plan, device: &Device) -> Link {
     if is_strided { strided } else { packed }
 }
 
-fn no_method(device: &Device, _ends: &Ends) -> Error {
+fn no_method(device: &Device, ends: &Ends) -> Error {
+    if device.methods(ends.direction()).is_empty() {
+        let message =
+            format!("{device} has failed the probe of every {} copy; run `cze doctor`", ends.direction().name());
+        return Error::new(ErrorKind::Driver, message);
+    }
     let (driver, step) = match device.gpu.info.knows_driver_build() {
         true => ("this driver loses", "update it to release 24.22 or later"),
         false => ("this driver tells no build, so it may lose", "use smaller allocations"),

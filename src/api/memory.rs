@@ -18,7 +18,7 @@ impl Backend {
     pub fn alloc_device(&self, device: usize, size: usize, alignment: usize) -> Result<*mut c_void> {
         let device = self.device(device)?;
         device.alive()?;
-        self.0.fleet.probe_on_first_use(device.index);
+        self.0.fleet.probe_for_use(device.index);
         self.register(size, alignment, || {
             ze::Allocation::device(&device.context, device.gpu.raw, size, alignment)
                 .map_err(|failure| device.blame(failure))

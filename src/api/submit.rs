@@ -35,10 +35,10 @@ impl Lane {
 
     /// # Safety
     /// As for [`Self::copy_raw`].
-    pub(super) unsafe fn submit(&self, copy: &RawCopy, flags: Flags, check_overlap: bool) -> Result<Event> {
+    pub(super) unsafe fn submit(&self, copy: &RawCopy, flags: Flags, is_thorough: bool) -> Result<Event> {
         let (since, plan) = (self.begin()?, &copy.request.check()?);
         self.admit_waits(copy.after, copy.after_native)?;
-        let transfer = &self.transfer(copy, plan, self.locate(copy, plan, check_overlap)?, flags, since);
+        let transfer = &self.transfer(copy, plan, self.locate(copy, plan, is_thorough)?, flags, since);
         let mut submitter = lock(&self.submitter);
         let Submitter { chooser, runner, .. } = submitter.as_mut().expect("only `drop` takes it");
         runner.own().catch_up()?;
@@ -93,24 +93,23 @@ impl Lane {
         Ok(if fleet.options.observer.timed { Timestamp::precise() } else { Timestamp::now() })
     }
 
-    fn locator(&self, check_overlap: bool) -> Locator<'_> {
+    fn locator(&self, is_thorough: bool) -> Locator<'_> {
         let fleet = &self.backend.0.fleet;
         Locator {
             devices: &fleet.devices,
             device: &self.device,
             context: &self.context,
-            check_bounds: fleet.settings.check,
-            check_overlap: fleet.settings.check || check_overlap,
+            is_thorough: fleet.settings.check || is_thorough,
         }
     }
 
     /// Locates the memory, and refuses what the lane must not touch.
-    fn locate(&self, copy: &RawCopy, plan: &Plan, check_overlap: bool) -> Result<Ends> {
+    fn locate(&self, copy: &RawCopy, plan: &Plan, is_thorough: bool) -> Result<Ends> {
         let fleet = &self.backend.0.fleet;
-        let ends = self.locator(check_overlap).locate(plan, copy.source, copy.dest)?;
+        let ends = self.locator(is_thorough).locate(plan, copy.source, copy.dest)?;
         for (side, location) in [("source", ends.source), ("destination", ends.dest)] {
             let Some(peer) = location.peer_of(&self.device).map(|peer| &fleet.devices[peer]) else { continue };
-            if let Some(obstacle) = fleet.obstacle(self.device.index, peer.index) {
+            if let Some(obstacle) = fleet.known_obstacle(self.device.index, peer.index) {
                 let step = "copy through host memory instead";
                 return no_peer_access(format!(
                     "{} has no peer access to the {side} on {peer}: {obstacle}; {step}",
@@ -163,7 +162,7 @@ impl Lane {
                     Some("the event is of another context")
                 }
                 // It may keep an event's state in its device's memory, and aborts if the waiter cannot map that.
-                Some(owner) => self.backend.0.fleet.obstacle(self.device.index, owner.index),
+                Some(owner) => self.backend.0.fleet.known_obstacle(self.device.index, owner.index),
                 None => Some("it is outside this backend"),
             };
             if let Some(obstacle) = obstacle {

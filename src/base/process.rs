@@ -1,5 +1,8 @@
-//! Notices the two ways in which a process loses its driver: fork and exit.
+//! The process round the library: its forks and its exit, after which there is no driver, and its signals and threads.
 
+use std::ffi::{CStr, OsStr, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 const FORKED: u8 = 1;
@@ -9,13 +12,9 @@ const FINALIZED: u8 = 2;
 /// Which of the two have happened. Every driver call looks.
 static LOSSES: AtomicU8 = AtomicU8::new(0);
 
-/// From now on, a forked child knows that the driver's threads and mappings did not come with it.
-pub fn watch_for_fork() {
-    extern "C" fn in_child() {
-        LOSSES.fetch_or(FORKED, Relaxed);
-    }
-    // SAFETY: the handler only changes an atomic, which is async-signal-safe.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+/// For a child that was forked after the driver had started, whose threads and mappings did not come with it.
+pub fn note_fork() {
+    LOSSES.fetch_or(FORKED, Relaxed);
 }
 
 pub fn is_forked_child() -> bool {
@@ -36,6 +35,31 @@ static FINALIZE: extern "C" fn() = {
     }
     finalize
 };
+
+/// The action is not ended by `pthread_cancel`, which would unwind through Rust. A pending request takes effect later.
+pub fn without_cancellation<T>(action: impl FnOnce() -> T) -> T {
+    const DISABLE: libc::c_int = 1;
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: libc::c_int, before: *mut libc::c_int) -> libc::c_int;
+    }
+    let mut before = 0;
+    // SAFETY: the output is a local.
+    unsafe { pthread_setcancelstate(DISABLE, &mut before) };
+    let result = action();
+    // SAFETY: likewise.
+    unsafe { pthread_setcancelstate(before, &mut 0) };
+    result
+}
+
+/// The file of the program or library that holds this address.
+pub fn file_of(address: *const c_void) -> Option<PathBuf> {
+    // SAFETY: zeros make a valid `Dl_info`, the address is only looked up, and the name lasts while the file is loaded.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(address, &mut found) != 0 && !found.dli_fname.is_null())
+            .then(|| OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes()).into())
+    }
+}
 
 /// A thread that the action starts inherits the mask.
 pub fn with_signals_blocked<T>(action: impl FnOnce() -> T) -> T {

@@ -4,6 +4,7 @@ use super::error::{Error, ErrorKind, Result};
 use super::words::{Engine, Strategy};
 use log::LevelFilter;
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -58,7 +59,7 @@ pub struct Settings {
     pub tuning: Tuning,
     /// `CZE_PEERS`.
     pub peers: PeerPolicy,
-    /// `CZE_CHECK`: refuse a copy that overruns its allocation or overlaps itself.
+    /// `CZE_CHECK`: also make the checks of a request that are slow.
     pub check: bool,
     /// `CZE_STATS`: print the counters at exit.
     pub stats: bool,
@@ -73,6 +74,8 @@ pub struct Settings {
     pub sysroot: PathBuf,
     /// `CZE_LABEL`: words that follow the devices' names in traces, reports and cost tables.
     pub label: Option<String>,
+    /// The copy engines that DPC++'s own variables leave to use, numbered from the main one.
+    pub copy_engines: Range<u32>,
 }
 
 impl Default for Settings {
@@ -92,6 +95,7 @@ impl Default for Settings {
             loader: level_zero_sys::LOADER_NAME.into(),
             sysroot: "/".into(),
             label: None,
+            copy_engines: 0..u32::MAX,
         }
     }
 }
@@ -178,10 +182,30 @@ impl Settings {
                 "CZE_SYSROOT" => settings.sysroot = path().into(),
                 "CZE_LABEL" => settings.label = Some(value.replace(char::is_control, " ")),
                 _ if name.to_ascii_uppercase().starts_with("CZE_") => warnings.push(unknown(&name)),
-                _ => {}
+                _ => {
+                    let (all, left) = (&settings.copy_engines, copy_engines_left_by(&name, value));
+                    settings.copy_engines = all.start.max(left.start)..all.end.min(left.end);
+                }
             }
         }
         Ok((settings, warnings))
+    }
+}
+
+/// A user who has switched a copy engine off for SYCL had a reason, so it holds whichever adapter reads the variable.
+fn copy_engines_left_by(name: &str, value: &str) -> Range<u32> {
+    let (all, none) = (0..u32::MAX, 0..0);
+    match name.strip_prefix("UR_L0_").or(name.strip_prefix("SYCL_PI_LEVEL_ZERO_")) {
+        Some("USE_COPY_ENGINE" | "USE_COPY_ENGINE_FOR_IN_ORDER_QUEUE") if is_off(value) => none,
+        Some("V2_FORCE_DISABLE_COPY_OFFLOAD") if !is_off(value) => none,
+        Some("USE_COPY_ENGINE") => {
+            match value.split_once(':').map(|(first, last)| (first.parse(), last.parse::<u32>())) {
+                Some((Ok(first), Ok(last))) => first..last.saturating_add(1),
+                Some(_) => none,
+                None => all,
+            }
+        }
+        _ => all,
     }
 }
 

@@ -17,10 +17,9 @@ pub(crate) struct Locator<'a> {
     pub devices: &'a [Arc<Device>],
     pub device: &'a Device,
     pub context: &'a ze::Context,
-    /// Whether to refuse a side that leaves the allocation of its base pointer, even where it could be copied.
-    pub check_bounds: bool,
-    /// Whether to refuse a copy that overlaps itself.
-    pub check_overlap: bool,
+    /// Whether to make the checks that are slow: of a side against the allocation of its base pointer, even where it could
+    /// be copied, and of a great many boxes against each other.
+    pub is_thorough: bool,
 }
 
 impl Locator<'_> {
@@ -32,9 +31,7 @@ impl Locator<'_> {
             source: self.locate_side("source", source, plan.source_span())?,
             dest: self.locate_side("destination", dest, plan.dest_span())?,
         };
-        if self.check_overlap
-            && let Some(address) = find_overlap(plan, [source as u64, dest as u64])?
-        {
+        if let Some(address) = find_overlap(plan, [source as u64, dest as u64], self.is_thorough)? {
             return invalid_request(format!(
                 "the copy overlaps itself: it writes address {address:#x} twice, or reads and writes it"
             ));
@@ -59,9 +56,9 @@ impl Locator<'_> {
         let start = base as u64 + span.start;
         let residence = self.residence(start)?;
         // A copy that starts beyond its allocation is no longer seen as driver memory, but its base pointer is.
-        let is_past_device_memory =
-            residence == Residence::Unknown && matches!(self.residence(base as u64)?, Residence::Device(..));
-        if self.check_bounds || is_past_device_memory {
+        let is_past_its_allocation = residence == Residence::Unknown
+            && !matches!(self.residence(base as u64)?, Residence::Unknown | Residence::Registered);
+        if self.is_thorough || is_past_its_allocation {
             for anchor in [base as u64, start] {
                 if self.residence(anchor)? != Residence::Unknown {
                     self.blocks_around(side, anchor..end)?;
@@ -72,6 +69,9 @@ impl Locator<'_> {
         let (handle, id) = match residence {
             Residence::Unknown => return Ok(self.on_other_driver(side, base, start)?.unwrap_or(pageable)),
             Residence::Host => {
+                return Ok(Location::at(base, Place::Pinned).within(&self.blocks_around(side, start..end)?.0));
+            }
+            Residence::Registered => {
                 // Memory that is registered in pieces, or in part, is to the driver as good as unknown.
                 let allocation = self.allocation_around(start)?;
                 return Ok(if end > allocation.end {

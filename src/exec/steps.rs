@@ -61,7 +61,10 @@ impl<'a> Leg<'a> {
         // report it, so one byte goes that way first.
         let first_byte = (imports_from_peer && !is_native).then(|| plan.blocks().next()).flatten().map(|block| {
             let work = Work::One(Command::Plain { source: block.source.offset, dest: block.dest.offset, bytes: 1 });
-            let engine = if ends.allows_compute_copies(device) { Engine::Compute } else { Engine::Copy };
+            let is_safe = ends.allows_compute_copies(device)
+                && !device.failed(ends.direction()).has(Engine::Compute, Strategy::Plain);
+            let engine =
+                if is_safe || device.gpu.queues(Engine::Copy).is_empty() { Engine::Compute } else { Engine::Copy };
             Step { engine, work, may_be_on_cpu: touches_host, ..copy }
         });
         let other_peer = dest.filter(|_| dest != source);

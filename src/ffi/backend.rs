@@ -3,7 +3,8 @@
 use super::boundary::{answer, array, borrow, destroy, guard, invalid, output, read_sized};
 use super::{cze_status, logging};
 use crate::{
-    Backend, BackendChoice, Config, ErrorKind, NativeDevice, Settings, ze_context_handle_t, ze_device_handle_t,
+    Backend, BackendChoice, Config, ErrorKind, LinkProbes, NativeDevice, Settings, ze_context_handle_t,
+    ze_device_handle_t,
 };
 use std::ffi::c_void;
 use std::sync::Once;
@@ -38,7 +39,13 @@ pub struct cze_config {
     pub profiling: u32,
     /// How many events a lane creates whenever it has none free: 1 to 64, or 0 for 64.
     pub event_pool_size: u32,
+    /// 0, or `CZE_CONFIG_ISOLATE_LINK_PROBES`. Unknown bits are refused.
+    pub flags: u64,
 }
+
+/// For `cze_config.flags`: a link between two GPUs is probed by the program `cze`, since a bad link can reset a GPU, and
+/// its verdict is kept in the user's cache folder. If `cze` hangs, dies or cannot be started, the two are not peers.
+pub const CZE_CONFIG_ISOLATE_LINK_PROBES: u64 = 1;
 
 /// The values of `CZE_BACKEND`: use this backend if it starts.
 pub const CZE_CHOICE_AUTO: u32 = 0;
@@ -103,6 +110,15 @@ pub unsafe extern "C" fn cze_backend_create(config: *const cze_config, out: *mut
         let mut devices = Vec::new();
         if let Some(given) = given {
             (config.profiling, config.event_pool_size) = (given.profiling != 0, given.event_pool_size);
+            config.link_probes = match given.flags {
+                0 => LinkProbes::InProcess,
+                CZE_CONFIG_ISOLATE_LINK_PROBES => LinkProbes::Isolated,
+                flags => {
+                    return Err(invalid(format!(
+                        "the flags {flags:#x} have a bit that this version of the library lacks"
+                    )));
+                }
+            };
             // SAFETY: the ABI's contract.
             let natives = unsafe {
                 array(given.devices, given.device_count, MAX_DEVICES, "devices", ErrorKind::InvalidArgument)
@@ -159,6 +175,13 @@ pub unsafe extern "C" fn cze_backend_are_peers(
 ) -> cze_status {
     // SAFETY: the ABI's contract.
     unsafe { answer(backend, "backend", out, |backend| backend.0.are_peers(a as usize, b as usize)) }
+}
+
+/// Fails unless the device has, in every direction, a way to copy that has passed its probe.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cze_backend_check_device(backend: *const cze_backend, device: u32) -> cze_status {
+    // SAFETY: the ABI's contract.
+    guard(|| unsafe { borrow(backend, "backend") }?.0.check_device(device as usize))
 }
 
 /// Whether kernels that signal events like this `ze_event_handle_t` are known to flush the GPU's cache as they end. If not,

@@ -2,14 +2,25 @@
 
 use super::status::{CZE_OK, cze_status, report, write_text};
 use crate::base::error::refuse_in_forked_child;
+use crate::base::process::without_cancellation;
 use crate::{Error, ErrorKind, Result};
+use std::cell::Cell;
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Runs the body of an exported function.
 pub(super) fn guard(body: impl FnOnce() -> Result<()>) -> cze_status {
-    match catch_unwind(AssertUnwindSafe(|| refuse_in_forked_child().and_then(|()| body()))) {
+    thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
+    // The interrupted call may hold any lock, of ours or of the driver's.
+    if IS_INSIDE.replace(true) {
+        let message = "this thread is inside celerity-ze already; a signal handler, an exit from one, or a log callback cannot call it";
+        return report(&Error::new(ErrorKind::Unavailable, message));
+    }
+    let outcome =
+        without_cancellation(|| catch_unwind(AssertUnwindSafe(|| refuse_in_forked_child().and_then(|()| body()))));
+    IS_INSIDE.set(false);
+    match outcome {
         Ok(Ok(())) => CZE_OK,
         Ok(Err(error)) => report(&error),
         Err(panic) => {

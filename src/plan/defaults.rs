@@ -1,6 +1,6 @@
 //! The cost tables that serve until `cze tune` has measured, and where each figure comes from.
 
-use super::{Costs, Curve, Family, LinkCosts, WIDTHS};
+use super::{Costs, Curve, Family, Link, LinkCosts, WIDTHS};
 
 /// A method that is bound by its peak rate, or by a time for each row.
 fn curve(start_us: f64, gb_per_s: f64, row_ns: f64, per_command_us: f64) -> Curve {
@@ -60,11 +60,22 @@ fn intel(device_gb_per_s: f64, link_gb_per_s: f64) -> Costs {
     }
 }
 
+/// It has no link to cross, and its rate is a guess from the data sheets of laptop memory. Intel's own driver avoids the
+/// blitter on such GPUs, so a copy takes that only if the compute engine has no method left.
+fn integrated() -> Costs {
+    const NEVER_US: f64 = 1e6;
+    let mut costs = Costs { busy_wait_us: 0.0, spare_compute_us: 0.0, ..intel(30.0, 30.0) };
+    costs.within.copy.start_us.fill(NEVER_US);
+    Link::ALL.into_iter().for_each(|link| costs[link] = costs.within);
+    costs
+}
+
 impl Family {
     /// The costs that are assumed where there is no table.
     pub fn default_costs(self) -> Costs {
         match self {
-            Self::Alchemist | Self::Other => intel(223.0, 11.3),
+            Self::Integrated => integrated(),
+            Self::Alchemist | Self::Unknown | Self::Other => intel(223.0, 11.3),
             Self::Battlemage => intel(182.0, 11.3),
             Self::Max => intel(490.0, 45.0),
         }

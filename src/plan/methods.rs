@@ -22,6 +22,10 @@ impl Methods {
         Self::EACH.into_iter().enumerate().filter(move |(bit, _)| self.0 >> bit & 1 == 1).map(|(_, method)| method)
     }
 
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
     pub fn has(self, engine: Engine, strategy: Strategy) -> bool {
         self.iter().any(|method| method == (engine, strategy))
     }
@@ -33,6 +37,6 @@ impl Methods {
 
     /// Like [`Self::filter`], unless that would leave none.
     pub fn prefer(self, keep: impl Fn(Engine, Strategy) -> bool) -> Self {
-        Some(self.filter(keep)).filter(|kept| kept.0 != 0).unwrap_or(self)
+        Some(self.filter(keep)).filter(|kept| !kept.is_empty()).unwrap_or(self)
     }
 }

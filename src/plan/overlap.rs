@@ -1,30 +1,55 @@
 //! Finds bytes that a request writes twice, or both reads and writes.
 
-use super::{Block, Layout, Plan, Side};
+use super::{Block, Box3, Layout, Plan, Request, Side};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, TryReserveError};
 
 /// Up to this many boxes are quicker to compare in pairs than run by run.
 const FEW_BOXES: usize = 64;
 
-/// Whether the geometry alone shows that no byte is written twice.
-fn writes_are_apart(plan: &Plan) -> bool {
-    let request = plan.request();
-    let apart = |(index, a): (usize, &super::Box3)| {
-        request.boxes[..index].iter().all(|b| (0..3).any(|d| a.max[d].min(b.max[d]) <= a.min[d].max(b.min[d])))
+/// Whether the geometry shows that no byte is written twice, or `None` if there are too many boxes to tell.
+fn writes_are_apart(plan: &Plan) -> Option<bool> {
+    let Request { boxes, dest_layout, .. } = plan.request();
+    let apart = |(index, a): (usize, &Box3)| {
+        boxes[..index].iter().all(|b| (0..3).any(|d| a.max[d].min(b.max[d]) <= a.min[d].max(b.min[d])))
     };
-    matches!(request.dest_layout, Layout::Linearized(_))
-        || (request.boxes.len() <= FEW_BOXES && request.boxes.iter().enumerate().all(apart))
+    match dest_layout {
+        Layout::Linearized(_) => Some(true),
+        Layout::Strided(_) => (boxes.len() <= FEW_BOXES).then(|| boxes.iter().enumerate().all(apart)),
+    }
 }
 
-/// The address of a byte that is written twice, or both read and written, given the two base addresses.
+/// Whether the geometry shows that no byte is both read and written, as for two columns of one grid.
+fn reads_are_apart(plan: &Plan, [source, dest]: [u64; 2]) -> bool {
+    let apart = |read: &Block, written: &Block| {
+        let (from, to) = (source + read.source.offset, dest + written.dest.offset);
+        let strides = [(read, read.source), (written, written.dest)].into_iter();
+        let strides =
+            strides.flat_map(|(block, side)| [(block.rows, side.row_pitch), (block.slices, side.slice_pitch)]);
+        // Each block's runs all start at one place within this period.
+        let period = strides.filter(|(count, _)| *count > 1).fold(0, |period, (_, pitch)| gcd(period, pitch));
+        let lead = |from: u64, to: u64| (to % period + period - from % period) % period;
+        source + read.end(&read.source) <= to
+            || dest + written.end(&written.dest) <= from
+            || (period > 0 && lead(from, to) >= read.width && lead(to, from) >= written.width)
+    };
+    plan.shape().blocks <= FEW_BOXES as u64
+        && plan.blocks().all(|read| plan.blocks().all(|written| apart(&read, &written)))
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+/// The address of a byte that is written twice, or both read and written, given the two base addresses. Unless it
+/// `is_thorough`, it does not compare a great many boxes with each other if the two spans do not meet.
 ///
 /// Unless the geometry settles it, this visits every run. A block's runs ascend, so merging the blocks needs memory per
 /// box, not per run.
-pub fn find_overlap(plan: &Plan, [source, dest]: [u64; 2]) -> Result<Option<u64>, TryReserveError> {
+pub fn find_overlap(plan: &Plan, [source, dest]: [u64; 2], is_thorough: bool) -> Result<Option<u64>, TryReserveError> {
     let (read, written) = (plan.source_span(), plan.dest_span());
     let spans_meet = source + read.start < dest + written.end && dest + written.start < source + read.end;
-    if !spans_meet && writes_are_apart(plan) {
+    if writes_are_apart(plan).unwrap_or(!is_thorough) && (!spans_meet || reads_are_apart(plan, [source, dest])) {
         return Ok(None);
     }
     let count = plan.shape().blocks as usize * (1 + usize::from(spans_meet));

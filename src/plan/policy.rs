@@ -49,9 +49,13 @@ impl Situation {
 
     /// What the user's settings leave of these methods. Right bytes come first, so they never leave none.
     fn allowed(&self, methods: Methods) -> Methods {
-        let by_strategy = methods.prefer(|_, strategy| match self.forced_strategy {
+        let has_regions = methods.iter().any(|(_, strategy)| strategy == Strategy::Region);
+        let by_strategy = methods.prefer(|engine, strategy| match self.forced_strategy {
             None => true,
-            Some(Strategy::Region) => strategy != Strategy::Kernel,
+            // A contiguous box takes a 1D copy, on an engine that has region copies if there is one.
+            Some(Strategy::Region) => {
+                strategy != Strategy::Kernel && (methods.has(engine, Strategy::Region) || !has_regions)
+            }
             Some(Strategy::Rows) => strategy == Strategy::Plain,
             Some(forced) => strategy == forced,
         });

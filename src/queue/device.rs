@@ -3,12 +3,12 @@
 use super::Gpu;
 use crate::base::clock::{Throttle, Timestamp};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::words::Engine;
-use crate::plan::{Costs, Methods};
+use crate::base::words::{Direction, Engine, Strategy};
+use crate::plan::{Costs, Family, Methods};
 use crate::ze::{self, Cause, Failure};
 use level_zero_sys::ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
 use std::fmt;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -33,6 +33,9 @@ pub(crate) struct Device {
     pub module: OnceLock<Arc<ze::Module>>,
     /// What closed lanes have left for new ones, since Intel's driver never gives back all of a list's memory.
     pub(super) spare_lists: Mutex<Vec<(ListKind, ze::List)>>,
+    /// By direction, the bits of the native methods that have passed their probe, and of those that have failed it.
+    passed: [AtomicU8; Direction::ALL.len()],
+    failed: [AtomicU8; Direction::ALL.len()],
     lost: OnceLock<Error>,
     status_due: Throttle,
     /// Apart from the other, so that polling cannot use up the check that must precede a report of success.
@@ -44,7 +47,7 @@ pub(crate) struct Device {
 
 impl Device {
     pub fn new(index: usize, gpu: Gpu, context: Arc<ze::Context>, costs: Costs) -> Arc<Self> {
-        let (module, spare_lists, lost, blocked, next_copy_queue) = Default::default();
+        let (module, spare_lists, passed, failed, lost, blocked, next_copy_queue) = Default::default();
         let [status_due, status_due_at_end] = [STATUS_INTERVAL; 2].map(Throttle::new);
         Arc::new(Self {
             index,
@@ -53,6 +56,8 @@ impl Device {
             costs,
             module,
             spare_lists,
+            passed,
+            failed,
             lost,
             status_due,
             status_due_at_end,
@@ -95,28 +100,26 @@ impl Device {
         if self.status_due.claim(now) { self.check_now() } else { self.alive() }
     }
 
-    /// Like [`Self::check`], before work is trusted to have ended. A driver that does not answer is no failure.
-    pub fn check_before_success(&self, now: Timestamp) -> Result<()> {
-        if self.status_due_at_end.claim(now) {
-            return self.check_for_loss();
+    /// Like [`Self::check`], before work is trusted to have ended. A driver that does not answer is no failure. Bytes
+    /// that reach the host are out of our hands, so for them the driver is always asked.
+    pub fn check_before_success(&self, now: Timestamp, reaches_host: bool) -> Result<()> {
+        if reaches_host || self.status_due_at_end.claim(now) {
+            // After Alchemist, every eleventh answer is "healthy" without a look.
+            let times = if reaches_host && self.gpu.family != Family::Alchemist { 2 } else { 1 };
+            let _ = (0..times).try_for_each(|_| self.check_now());
         }
         self.alive()
     }
 
-    /// Asks the driver, and fails only if the device is lost.
-    pub fn check_for_loss(&self) -> Result<()> {
-        self.check_now().or_else(|_| self.alive())
-    }
-
-    /// Like [`Self::alive`], and asks the driver.
-    pub fn check_now(&self) -> Result<()> {
+    /// Like [`Self::alive`], and asks the driver. A card answers only for its own engines, and not for its tiles'.
+    fn check_now(&self) -> Result<()> {
         self.alive()?;
-        match self.gpu.raw.status() {
+        self.gpu.own_handles.iter().try_for_each(|handle| match handle.status() {
             Err(failure) if failure.cause != Cause::Result(ZE_RESULT_ERROR_UNSUPPORTED_FEATURE) => {
                 Err(self.blame(failure))
             }
             _ => Ok(()),
-        }
+        })
     }
 
     pub fn note_blocked(&self, engine: Engine) {
@@ -136,9 +139,35 @@ impl Device {
         self.blocked[engine as usize].load(Relaxed) > 0
     }
 
-    /// The methods that its engines have.
-    pub fn methods(&self) -> Methods {
-        Methods::ALL.filter(|engine, _| !self.gpu.queues(engine).is_empty())
+    /// The native methods that have passed their probe. Between devices, those that pass within this one are tried.
+    pub fn passed(&self, direction: Direction) -> Methods {
+        Methods(self.passed[Self::as_probed(direction)].load(Relaxed))
+    }
+
+    pub fn failed(&self, direction: Direction) -> Methods {
+        Methods(self.failed[Self::as_probed(direction)].load(Relaxed))
+    }
+
+    /// The methods that a copy may take. While the probes have had no answer, those are the 1D copies that SYCL sends too.
+    pub fn methods(&self, direction: Direction) -> Methods {
+        let (passed, failed) = (self.passed(direction), self.failed(direction));
+        Methods::ALL.filter(|engine, strategy| match strategy {
+            Strategy::Kernel => self.module.get().is_some(),
+            Strategy::Plain if passed.is_empty() => {
+                !self.gpu.queues(engine).is_empty() && !failed.has(engine, strategy)
+            }
+            _ => passed.has(engine, strategy),
+        })
+    }
+
+    pub fn note_verdict(&self, direction: Direction, method: (Engine, Strategy), has_passed: bool) {
+        let verdicts = if has_passed { &self.passed } else { &self.failed };
+        verdicts[direction as usize]
+            .fetch_or(Methods::ALL.filter(|engine, strategy| (engine, strategy) == method).0, Relaxed);
+    }
+
+    fn as_probed(direction: Direction) -> usize {
+        (if direction == Direction::BetweenDevices { Direction::WithinDevice } else { direction }) as usize
     }
 
     /// Lanes take the copy engines in turn.

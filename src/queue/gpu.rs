@@ -1,5 +1,6 @@
 //! One GPU's facts.
 
+use crate::base::settings::Settings;
 use crate::base::words::Engine;
 use crate::plan::Family;
 use crate::ze;
@@ -46,8 +47,10 @@ pub struct DeviceInfo {
     pub max_group_size: u32,
     /// Engines that run kernels.
     pub compute_engines: u32,
-    /// Engines that only copy.
+    /// Engines that only copy, and that the user has not switched off for SYCL.
     pub copy_engines: u32,
+    /// Whether kernels can use `double`.
+    pub fp64: bool,
     /// Whether lanes get in-order lists. Otherwise barriers order them.
     pub in_order_lists: bool,
     /// The version that Intel's releases go by, such as 1.15.39122, if the driver tells.
@@ -61,6 +64,14 @@ pub struct DeviceInfo {
 }
 
 impl DeviceInfo {
+    /// Its kind, which decides its default costs and the precautions that are taken.
+    pub fn family(&self) -> Family {
+        match Family::of(self.vendor_id, self.device_id) {
+            Family::Unknown if self.integrated => Family::Integrated,
+            family => family,
+        }
+    }
+
     /// Whether the driver tells its build. One that its packager has not numbered says 0, and may be of any age.
     pub fn knows_driver_build(&self) -> bool {
         self.driver_version & 0xffff != 0
@@ -97,7 +108,12 @@ pub(crate) struct Gpu {
 
 impl Gpu {
     /// `None` if the device is not a GPU.
-    pub fn query(driver: ze::Driver, driver_index: u32, raw: ze::Device) -> ze::Result<Option<Self>> {
+    pub fn query(
+        driver: ze::Driver,
+        driver_index: u32,
+        raw: ze::Device,
+        settings: &Settings,
+    ) -> ze::Result<Option<Self>> {
         let (api_version, driver_version) = (driver.api_version()?, driver.version()?);
         let properties = raw.properties(api_version)?;
         if properties.r#type != ZE_DEVICE_TYPE_GPU {
@@ -124,7 +140,8 @@ impl Gpu {
             max_allocation_bytes: properties.maxMemAllocSize,
             max_group_size: raw.max_group_size()?,
             compute_engines: compute().map(|(_, group)| group.numQueues).sum(),
-            copy_engines: copy().map(|(_, group)| group.numQueues).sum(),
+            copy_engines: 0,
+            fp64: raw.has_fp64()?,
             in_order_lists: false,
             full_driver_version: driver.full_version(),
             pcie_width: None,
@@ -139,13 +156,16 @@ impl Gpu {
         copy_groups.sort_by_key(|(_, group)| group.numQueues);
         let copy_queues =
             copy_groups.iter().flat_map(|&(ordinal, group)| (0..group.numQueues).map(move |index| [ordinal, index]));
+        let is_allowed = |(number, _): &(u32, _)| settings.copy_engines.contains(number);
+        let copy_queues: Vec<_> = (0..).zip(copy_queues).filter(is_allowed).map(|(_, queue)| queue).collect();
+        info.copy_engines = copy_queues.len() as u32;
         Ok(Some(Self {
             raw,
             driver,
             own_handles: [vec![raw], tiles].concat(),
-            family: Family::of(info.vendor_id, info.device_id),
+            family: info.family(),
             info,
-            queues: [compute().map(|(ordinal, _)| [ordinal, 0]).take(1).collect(), copy_queues.collect()],
+            queues: [compute().map(|(ordinal, _)| [ordinal, 0]).take(1).collect(), copy_queues],
             ticks_per_second: properties.timerResolution,
             tick_bits: properties.kernelTimestampValidBits,
         }))
@@ -158,7 +178,7 @@ impl Gpu {
     /// The queue group for [`ze::prepare_for_regular_lists`], if the driver needs that. On Battlemage and the Max it
     /// makes our events counter-based, and a wait leaves those alone.
     pub fn group_for_preparing_events(&self) -> Option<u32> {
-        let is_affected = self.family == Family::Alchemist && self.info.driver_may_be_from(FIRST_IN_ORDER_DRIVER);
+        let is_affected = self.family.may_be_like_alchemist() && self.info.driver_may_be_from(FIRST_IN_ORDER_DRIVER);
         // A compute list takes heaps, which the driver cannot reuse until the running kernels have ended.
         let [ordinal, _] = *self.queues(Engine::Copy).first().or(self.queues(Engine::Compute).first())?;
         is_affected.then_some(ordinal)
@@ -167,13 +187,17 @@ impl Gpu {
     /// Whether the driver's copies on the compute engine are right in an allocation of this size.
     pub fn compute_copies_reach(&self, allocation_bytes: u64) -> bool {
         let is_affected =
-            self.family == Family::Alchemist && self.info.driver_may_be_before(FIRST_DRIVER_WITH_LARGE_COPIES);
+            self.family.may_be_like_alchemist() && self.info.driver_may_be_before(FIRST_DRIVER_WITH_LARGE_COPIES);
         !is_affected || allocation_bytes <= u32::MAX.into()
     }
 
     /// Whether a kernel that signals a counter-based event may leave writes in a cache that blits and peers bypass.
     pub fn may_leave_writes_cached(&self) -> bool {
-        self.family == Family::Alchemist && self.info.driver_may_be_from(FIRST_DRIVER_WITHOUT_FLUSH)
+        match self.family {
+            Family::Alchemist => self.info.driver_may_be_from(FIRST_DRIVER_WITHOUT_FLUSH),
+            // Lunar Lake has needed the flush under every driver.
+            family => family.may_be_like_alchemist(),
+        }
     }
 
     /// The time between two readings of the device's clock, which may have wrapped once.

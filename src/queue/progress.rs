@@ -6,6 +6,7 @@ use super::{Entry, Event, Held, Marker, State, Timeline};
 use crate::base::clock::Timestamp;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::try_lock;
+use crate::base::words::Direction;
 use std::sync::atomic::Ordering;
 
 /// A query that fails says nothing of the step. After so many in a row, the driver is taken to give no answer.
@@ -98,13 +99,14 @@ impl Timeline {
 
     /// Why a step whose event is signalled cannot be trusted.
     fn doubt(&self, entry: &Entry, now: Timestamp) -> Option<Error> {
+        let reaches_host = entry.is_last_step && entry.summary.direction == Direction::DeviceToHost;
         let of_held = |held: &Held| match held {
             Held::Step(event) => event.0.status.outcome().err().map(Error::first_cause),
             Held::Awaited(event) => event.0.status.outcome().is_err().then(|| self.passed_on(event)),
-            Held::Peer(peer) => peer.check_before_success(now).err(),
+            Held::Peer(peer) => peer.check_before_success(now, reaches_host).err(),
             _ => None,
         };
-        self.device.check_before_success(now).err().or_else(|| entry.held.iter().find_map(of_held))
+        self.device.check_before_success(now, reaches_host).err().or_else(|| entry.held.iter().find_map(of_held))
     }
 
     /// Ends a step, and with it those before it, which gave no answer.

@@ -45,7 +45,7 @@ fn listed(settings: &Settings, findings: &mut Vec<Finding>) -> Result<Vec<Gpu>> 
     })?;
     let (mut gpus, mut first_failure) = (Vec::new(), None);
     for (index, &driver) in (0..).zip(&drivers) {
-        let query = |device| Gpu::query(driver, index, device).transpose();
+        let query = |device| Gpu::query(driver, index, device, settings).transpose();
         match driver.devices().and_then(|devices| devices.into_iter().filter_map(query).collect::<ze::Result<Vec<_>>>())
         {
             Ok(found) => gpus.extend(found),
@@ -93,7 +93,8 @@ pub(crate) fn gpus_by_handle(settings: &Settings, handles: &[ze_device_handle_t]
             .iter()
             .find_map(|card| Some((card, *card.own_handles.iter().find(|device| device.raw() == *handle)?)));
         let (card, device) = member.ok_or_else(|| refuse("is not a GPU of any driver that the loader lists"))?;
-        let mut gpu = Gpu::query(card.driver, card.info.driver, device)?.ok_or_else(|| refuse("is not a GPU"))?;
+        let mut gpu =
+            Gpu::query(card.driver, card.info.driver, device, settings)?.ok_or_else(|| refuse("is not a GPU"))?;
         if device != card.raw {
             gpu.own_handles.push(card.raw);
         }

@@ -3,8 +3,8 @@
 //! A compiler registers exit handlers as it runs, and those come before any of ours. Only the destructors of the
 //! exiting thread's locals come sooner.
 
-use crate::base::lock;
 use crate::base::process::is_forked_child;
+use crate::base::{lock, lock_or_give_up};
 use std::cell::Cell;
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
@@ -36,8 +36,10 @@ struct Patience(Cell<Duration>);
 
 impl Drop for Patience {
     fn drop(&mut self) {
-        if !is_forked_child() {
-            drop(NONE_LEFT.wait_timeout_while(lock(&UNDER_WAY), self.0.get(), |under_way| *under_way > 0));
+        if !is_forked_child()
+            && let Some(under_way) = lock_or_give_up(&UNDER_WAY)
+        {
+            drop(NONE_LEFT.wait_timeout_while(under_way, self.0.get(), |under_way| *under_way > 0));
         }
     }
 }

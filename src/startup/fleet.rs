@@ -1,26 +1,37 @@
-//! A backend's devices, and what the probes have found. A probe runs when its answer is first needed.
+//! A backend's devices, and what the probes have found. `health.rs`, `modules.rs` and `peers.rs` run those.
 
-use super::exit::{StartingUp, await_start_ups_at_exit};
-use super::modules::Modules;
-use super::peers::Peers;
-use super::probe::Probe;
+use super::exit::await_start_ups_at_exit;
 use super::verdict::Verdict;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
 use crate::base::settings::Settings;
 use crate::exec::{Depot, Options, Parking};
 use crate::queue::Device;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use crate::ze;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 /// Something that start-up met, and worked around if it could.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
     /// Whether a GPU gave wrong bytes, hung or is missing. Otherwise copies are only slower.
     pub is_fault: bool,
     /// The cause, and the next step.
     pub text: String,
+}
+
+/// Where a link between two GPUs is probed. A bad one can reset a GPU, which is then lost to the process that tried it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LinkProbes {
+    /// In this process, each time.
+    #[default]
+    InProcess,
+    /// By the program `cze`, unless the user's cache folder has a verdict.
+    Isolated,
+    /// By `cze` in any case, which replaces that verdict.
+    Renewed,
 }
 
 /// What a probe is about.
@@ -31,66 +42,53 @@ pub(super) enum Subject {
     Pair(usize, usize),
 }
 
+/// What is known of one device.
+#[derive(Debug, Default)]
+pub(super) struct Record {
+    pub is_in_use: AtomicBool,
+    pub health: Verdict<()>,
+    pub module: Verdict<Arc<ze::Module>>,
+    /// For each device before it, whether they are peers, and why a link that had passed was given up.
+    pub links: Vec<(Verdict<()>, OnceLock<Error>)>,
+}
+
 #[derive(Debug)]
 pub(crate) struct Fleet {
     pub parking: Parking,
     pub settings: Settings,
     pub options: Options,
-    pub(super) modules: Modules,
-    pub(super) peers: Peers,
-    pub devices: Arc<[Arc<Device>]>,
     pub depots: Arc<[Depot]>,
-    health: Vec<Verdict<()>>,
-    in_use: Vec<AtomicBool>,
+    pub devices: Arc<[Arc<Device>]>,
+    pub(super) link_probes: LinkProbes,
+    /// By device.
+    pub(super) records: Vec<Record>,
+    /// Every module that exists, with its device.
+    pub(super) built: Mutex<Vec<(usize, Weak<ze::Module>)>>,
     findings: Mutex<Vec<(Option<Subject>, Finding)>>,
 }
 
 impl Fleet {
-    pub fn new(devices: Vec<Arc<Device>>, settings: Settings, options: Options, findings: Vec<Finding>) -> Self {
+    pub fn new(
+        devices: Vec<Arc<Device>>,
+        settings: Settings,
+        options: Options,
+        link_probes: LinkProbes,
+        findings: Vec<Finding>,
+    ) -> Self {
         findings.iter().for_each(|finding| log::warn!("{}", finding.text));
         await_start_ups_at_exit(settings.timeout);
+        let record = |index| Record { links: (0..index).map(|_| Default::default()).collect(), ..Record::default() };
         Self {
             parking: Parking::new(settings.timeout),
-            modules: Modules::new(devices.len()),
-            peers: Peers::new(devices.len()),
-            health: devices.iter().map(|_| Verdict::default()).collect(),
-            in_use: devices.iter().map(|_| false.into()).collect(),
+            records: (0..devices.len()).map(record).collect(),
+            built: Mutex::default(),
             findings: Mutex::new(findings.into_iter().map(|finding| (None, finding)).collect()),
             depots: devices.iter().map(|_| Depot::default()).collect(),
             devices: devices.into(),
             settings,
             options,
+            link_probes,
         }
-    }
-
-    /// Probes the device and its links to those in use, as far as they have no verdict. Later the program's kernels may
-    /// be running, and a probe would have to wait behind them.
-    pub fn probe_for_use(&self, device: usize) {
-        self.in_use[device].store(true, SeqCst);
-        let _ = self.module(device);
-        for other in (0..self.devices.len()).filter(|&other| self.in_use[other].load(SeqCst)) {
-            self.obstacle(device, other);
-        }
-    }
-
-    pub fn probe_on_first_use(&self, device: usize) {
-        if !self.in_use[device].load(SeqCst) {
-            self.probe_for_use(device);
-        }
-    }
-
-    /// Whether each of the device's engines moves bytes at all. A wedged one then costs one timeout, and no other
-    /// device anything.
-    pub fn health(&self, device: usize) -> std::result::Result<&(), &Error> {
-        self.health[device].get_or_probe(|| {
-            self.refuse_if_stuck(&self.devices[device])?;
-            let _starting = StartingUp::now();
-            let outcome = Probe::new(self).check_device(device);
-            let step = "look for a hang in dmesg, end other programs that use it, or reset it; ZE_AFFINITY_MASK can leave it out";
-            let text = |error| format!("{} fails a plain copy: {error}; {step}", self.devices[device]);
-            self.note(Subject::Device(device), outcome.as_ref().err().map(|error| Finding { is_fault: true, text: text(error) }));
-            outcome
-        })
     }
 
     /// Another probe would only queue up behind one that has not ended.
@@ -101,7 +99,7 @@ impl Fleet {
         match device.has_blocked_engine() {
             true => Err(Error::new(
                 ErrorKind::Timeout,
-                format!("an earlier check is still stuck on device {}", device.index),
+                format!("an earlier probe is still stuck on device {}", device.index),
             )),
             false => Ok(()),
         }

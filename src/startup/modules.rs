@@ -1,36 +1,22 @@
-//! Each device's copy kernel: compiled once for like devices, checked on each, and trusted only then.
+//! Each device's copy kernel: compiled once for like devices, probed on each, and trusted only then.
 
 use super::exit::StartingUp;
 use super::fleet::{Finding, Fleet, Subject};
-use super::probe::Probe;
-use super::verdict::Verdict;
+use super::probe::{End, Method, Probe};
+use super::samples::ENTRY_POINTS;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
 use crate::base::words::{Engine, Strategy};
 use crate::kernel::build_module;
 use crate::queue::Device;
 use crate::ze;
-use std::sync::{Arc, Mutex, Weak};
-
-#[derive(Debug)]
-pub(super) struct Modules {
-    /// By device, the module in its own context, or why there is none.
-    own: Vec<Verdict<Arc<ze::Module>>>,
-    /// Every module that exists, with its device.
-    built: Mutex<Vec<(usize, Weak<ze::Module>)>>,
-}
-
-impl Modules {
-    pub fn new(devices: usize) -> Self {
-        Self { own: (0..devices).map(|_| Verdict::default()).collect(), built: Mutex::default() }
-    }
-}
+use std::sync::Arc;
 
 impl Fleet {
     pub fn module(&self, device: usize) -> std::result::Result<&Arc<ze::Module>, &Error> {
-        self.modules.own[device].get_or_probe(|| {
+        self.records[device].module.get_or_probe(|| {
             let device = &self.devices[device];
-            let module = self.build_and_check(device);
+            let module = self.build_and_probe(device);
             let order = if device.gpu.info.in_order_lists { "in-order lists" } else { "lists ordered by barriers" };
             log::info!("{device}: {order}, copy kernel {}", if module.is_ok() { "on" } else { "off" });
             module
@@ -38,7 +24,7 @@ impl Fleet {
     }
 
     pub fn expects_module(&self, device: &Device) -> bool {
-        self.modules.own[device.index].known().map_or_else(|| self.rule_kernel_out(device).is_ok(), Result::is_ok)
+        self.records[device.index].module.known().map_or_else(|| self.rule_kernel_out(device).is_ok(), Result::is_ok)
     }
 
     fn rule_kernel_out(&self, device: &Device) -> Result<()> {
@@ -53,14 +39,12 @@ impl Fleet {
         }
     }
 
-    fn build_and_check(&self, device: &Device) -> Result<Arc<ze::Module>> {
+    fn build_and_probe(&self, device: &Device) -> Result<Arc<ze::Module>> {
         let _starting = StartingUp::now();
+        let health = self.health(device.index);
         self.rule_kernel_out(device)?;
-        let is_forced = self.settings.strategy.is_some();
-        if !is_forced {
-            self.health(device.index).map_err(|error| error.clone().during("the device fails a plain copy"))?;
-            self.refuse_if_stuck(device)?;
-        }
+        health.map_err(|error| error.clone().during("the device fails a plain copy"))?;
+        self.refuse_if_stuck(device)?;
         let note_failure = |is_fault, step: &str, error: &Error| {
             let text = format!("{device} uses native copies, since the copy kernel failed: {error}; {step}");
             self.note(Subject::Kernel(device.index), Some(Finding { is_fault, text }));
@@ -68,11 +52,13 @@ impl Fleet {
         let module = self
             .build(device, &device.context)
             .inspect_err(|error| note_failure(false, "install Intel's graphics compiler (libigc)", error))?;
-        if !is_forced {
-            let step =
-                "other kernels may be wrong there too, so update the driver and its compiler, and run `cze report`";
-            Probe::new(self)
-                .check_kernel(device.index, &module)
+        let (mut probe, near, host) = (Probe::new(self), End::Device(device.index), End::Host(device.index));
+        probe.modules.insert(device.index, module.clone());
+        probe.allocate(device.index)?;
+        let step = "other kernels may be wrong there too, so update the driver and its compiler, and run `cze report`";
+        for ends in [[near, near], [near, host], [host, near], [host, host]] {
+            probe
+                .try_out(Method::kernel(device.index), ends, ENTRY_POINTS)
                 .inspect_err(|error| note_failure(true, step, error))?;
         }
         self.note(Subject::Kernel(device.index), None);
@@ -81,7 +67,7 @@ impl Fleet {
 
     /// Takes the machine code of a like device's module if there is one, and the driver accepts it.
     fn build(&self, device: &Device, context: &Arc<ze::Context>) -> Result<Arc<ze::Module>> {
-        let mut built = lock(&self.modules.built);
+        let mut built = lock(&self.built);
         built.retain(|(_, module)| module.strong_count() > 0);
         let kind = |device: &Device| (device.gpu.driver, device.gpu.info.vendor_id, device.gpu.info.device_id);
         let alike = built.iter().filter(|(owner, _)| kind(&self.devices[*owner]) == kind(device));
@@ -98,7 +84,7 @@ impl Fleet {
         Ok(module)
     }
 
-    /// A module belongs to one context. The same code for the same device needs no second check.
+    /// A module belongs to one context. The same code for the same device needs no second probe.
     pub fn module_in(&self, device: &Device, context: &Arc<ze::Context>) -> Option<Arc<ze::Module>> {
         self.module(device.index).ok()?;
         let module = self.build(device, context);

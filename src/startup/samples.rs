@@ -12,10 +12,13 @@ pub(super) struct Sample {
     pub boxes: &'static [Box3],
     /// The source's bytes are taken from so much further on, which misaligns it against the destination.
     pub source_shift: usize,
+    /// Whether the bytes come in long runs, which the source's own kernel writes. Noise would be stored as it is, and hide
+    /// a compression that a peer cannot decode.
+    pub is_compressible: bool,
 }
 
 const fn sample(boxes: &'static [Box3]) -> Sample {
-    Sample { boxes, source_shift: 0 }
+    Sample { boxes, source_shift: 0, is_compressible: false }
 }
 
 const fn area(min: [u64; 3], max: [u64; 3]) -> Box3 {
@@ -23,6 +26,13 @@ const fn area(min: [u64; 3], max: [u64; 3]) -> Box3 {
 }
 
 pub(super) const WHOLE: &[Sample] = &[sample(&[area([0; 3], AREA)])];
+
+pub(super) const COMPRESSIBLE: &[Sample] = &[Sample { is_compressible: true, ..WHOLE[0] }];
+
+/// The driver copies a long run on the engine, and may copy a short one on the CPU.
+pub(super) const RUNS: &[Sample] = &[sample(&[area([0; 3], [5, 64, 256])]), sample(&[area([6, 1, 3], [7, 2, 100])])];
+
+pub(super) const SMALL_REGIONS: &[Sample] = &[sample(&[area([0, 1, 16], [1, 20, 240]), area([7, 2, 3], [9, 11, 42])])];
 
 pub(super) const REGIONS: &[Sample] = &[sample(&[area([0, 1, 16], [7, 63, 240]), area([7, 2, 8], [9, 35, 112])])];
 
@@ -51,5 +61,5 @@ pub(super) const ENTRY_POINTS: &[Sample] = &[
     sample(&[area([12, 32, 4], [14, 63, 16])]),
     sample(&[area([14, 0, 1], [15, 30, 8])]),
     // `copy_skewed`, on a GPU that takes it
-    Sample { boxes: &[area([14, 32, 3], [16, 61, 202])], source_shift: 1 },
+    Sample { boxes: &[area([14, 32, 3], [16, 61, 202])], source_shift: 1, is_compressible: false },
 ];

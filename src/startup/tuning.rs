@@ -3,7 +3,7 @@
 use super::Finding;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::settings::Tuning;
-use crate::plan::{Costs, Family};
+use crate::plan::Costs;
 use crate::queue::DeviceInfo;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -160,9 +160,7 @@ pub(crate) fn load<'a>(
         let untuned = || format!("{} has no table for {} in this slot", path.display(), device.labelled_name());
         best_for(tables, device).map(|table| (table.costs.clone(), path.display().to_string())).ok_or_else(untuned)
     };
-    let defaults = |device: &DeviceInfo, why| {
-        (Family::of(device.vendor_id, device.device_id).default_costs(), format!("the defaults, since {why}"))
-    };
+    let defaults = |device: &DeviceInfo, why| (device.family().default_costs(), format!("the defaults, since {why}"));
     let costs = devices.map(|device| find(device).unwrap_or_else(|why| defaults(device, why))).collect();
     let finding = |why| Finding {
         is_fault: false,

@@ -4,18 +4,23 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::lock;
 use std::sync::{Mutex, OnceLock};
 
-/// A probe that runs out of time has learnt nothing: the engine may only have been busy. Any other outcome lasts.
+/// Whether a probe that met this error has learnt nothing: the GPU may only have been busy or full.
+pub(super) fn may_pass(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Timeout | ErrorKind::OutOfMemory)
+}
+
+/// Any outcome lasts, except an error that may pass.
 #[derive(Debug)]
 pub(super) struct Verdict<T> {
     lasting: OnceLock<Result<T>>,
-    first_timeout: OnceLock<Error>,
+    first_passing: OnceLock<Error>,
     /// Only threads that want this very verdict wait for it.
     probing: Mutex<()>,
 }
 
 impl<T> Default for Verdict<T> {
     fn default() -> Self {
-        Self { lasting: OnceLock::new(), first_timeout: OnceLock::new(), probing: Mutex::new(()) }
+        Self { lasting: OnceLock::new(), first_passing: OnceLock::new(), probing: Mutex::new(()) }
     }
 }
 
@@ -34,7 +39,7 @@ impl<T> Verdict<T> {
             return lasting.as_ref();
         }
         match probe() {
-            Err(error) if error.kind() == ErrorKind::Timeout => Err(self.first_timeout.get_or_init(|| error)),
+            Err(error) if may_pass(&error) => Err(self.first_passing.get_or_init(|| error)),
             outcome => self.lasting.get_or_init(|| outcome).as_ref(),
         }
     }

@@ -125,6 +125,14 @@ impl Device {
         unsafe { call!(zeDeviceGetComputeProperties(self.0, &mut properties)) }.map(|()| properties.maxTotalGroupSize)
     }
 
+    pub fn has_fp64(self) -> Result<bool> {
+        let mut properties =
+            ze_device_module_properties_t { stype: ZE_STRUCTURE_TYPE_DEVICE_MODULE_PROPERTIES, ..Default::default() };
+        // SAFETY: the handle is live and the output is a local.
+        unsafe { call!(zeDeviceGetModuleProperties(self.0, &mut properties)) }?;
+        Ok(properties.flags & ZE_DEVICE_MODULE_FLAG_FP64 != 0)
+    }
+
     pub fn queue_groups(self) -> Result<Vec<ze_command_queue_group_properties_t>> {
         let stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES;
         // SAFETY: the handle is live, and `enumerate` passes a count and either null or that many items.

@@ -2,9 +2,12 @@
 
 use super::Cause;
 use crate::base::process;
-use level_zero_sys::{Api, LoadError, ZE_RESULT_SUCCESS, name_to_string, ze_driver_handle_t, zel_component_version_t};
+use level_zero_sys::*;
+use libloading::os::unix::Library;
 use once_cell::sync::OnceCell;
 use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Never closed: drivers start threads that outlive any of our handles.
 static API: OnceCell<Api> = OnceCell::new();
@@ -18,14 +21,48 @@ pub fn is_open() -> bool {
 /// # Safety
 /// The library is a Level Zero loader.
 pub unsafe fn open(library: &OsStr) -> Result<(), LoadError> {
-    API.get_or_try_init(|| {
-        // SAFETY: the caller's promise.
-        let api = unsafe { Api::open(library) }?;
-        process::watch_for_fork();
-        Ok(api)
-    })
-    .map(drop)
+    // SAFETY: the caller's promise.
+    API.get_or_try_init(|| unsafe { Api::open(library) }).map(drop)
 }
+
+/// The file of the loader that is open.
+pub fn file() -> Option<PathBuf> {
+    process::file_of(API.get()?.zeInit as _)
+}
+
+/// Whether anybody in the process has started a driver. It loads and starts nothing.
+fn driver_has_started() -> bool {
+    type DriverGet = unsafe extern "C" fn(*mut u32, *mut ze_driver_handle_t) -> ze_result_t;
+    let name = std::env::var_os("CZE_LOADER").filter(|name| !name.is_empty()).unwrap_or(LOADER_NAME.into());
+    // SAFETY: only a library that is loaded already is opened. The function has this type, and null asks for the count.
+    let is_started = || unsafe {
+        let (loader, mut count) = (Library::open(Some(name), libc::RTLD_NOLOAD | libc::RTLD_LAZY).ok()?, 0);
+        let result = loader.get::<DriverGet>(b"zeDriverGet").ok()?(&mut count, std::ptr::null_mut());
+        Some(result == ZE_RESULT_SUCCESS && count > 0)
+    };
+    is_open() || is_started() == Some(true)
+}
+
+/// It runs when the library is loaded, since SYCL may start the driver, and the program fork, before we are first called.
+// SAFETY: .init_array holds pointers to functions of this type, which the dynamic linker calls once.
+#[unsafe(link_section = ".init_array")]
+#[used]
+static WATCH_FOR_FORK: extern "C" fn() = {
+    static HAD_STARTED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn in_parent() {
+        HAD_STARTED.store(process::is_forked_child() || driver_has_started(), Relaxed);
+    }
+    extern "C" fn in_child() {
+        if HAD_STARTED.load(Relaxed) {
+            process::note_fork();
+        }
+    }
+    extern "C" fn watch() {
+        // SAFETY: neither handler unwinds, and the child's only touches atomics.
+        unsafe { libc::pthread_atfork(Some(in_parent), None, Some(in_child)) };
+    }
+    watch
+};
 
 /// What the dynamic linker says if it cannot open a library. One that it can open stays, as the loader's would.
 ///

@@ -25,6 +25,8 @@ pub enum Residence {
     Unknown,
     /// Pinned memory, which every device of the driver reaches.
     Host,
+    /// Host memory that the program has registered with the driver, perhaps in pieces.
+    Registered,
     /// The owner, and an id that no other allocation has.
     Device(ze_device_handle_t, u64),
     /// Memory that migrates between the host and this device.
@@ -41,7 +43,8 @@ impl Context {
         Ok(match properties.r#type {
             ZE_MEMORY_TYPE_DEVICE => Residence::Device(device, properties.id),
             ZE_MEMORY_TYPE_SHARED if device != Default::default() => Residence::Shared(device),
-            ZE_MEMORY_TYPE_HOST | ZE_MEMORY_TYPE_HOST_IMPORTED | ZE_MEMORY_TYPE_SHARED => Residence::Host,
+            ZE_MEMORY_TYPE_HOST | ZE_MEMORY_TYPE_SHARED => Residence::Host,
+            ZE_MEMORY_TYPE_HOST_IMPORTED => Residence::Registered,
             // Release 24.13 knows no type for a block of virtual memory, but does name its device.
             _ if device != Default::default() => Residence::Device(device, properties.id),
             _ => Residence::Unknown,

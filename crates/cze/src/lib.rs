@@ -54,6 +54,9 @@ enum Command {
     Tune(tune::Options),
     /// Run the doctor, the selftest and a short benchmark, and write one file to attach to a report
     Report(report::Options),
+    /// The library starts this, to have a link between two GPUs probed where that cannot harm the job
+    #[command(hide = true)]
+    ProbeLink { first_uuid: String, second_uuid: String },
 }
 
 /// Runs the command line. `guests` join the benchmark's methods.
@@ -74,6 +77,7 @@ pub fn main(guests: Vec<Box<dyn Method>>) -> ExitCode {
         Ok(Command::Timeline(options)) => timeline::run(&options).map(|()| true),
         Ok(Command::Tune(options)) => tune::run(&options).map(|()| true),
         Ok(Command::Report(options)) => report::run(&options),
+        Ok(Command::ProbeLink { first_uuid, second_uuid }) => probe_link([&first_uuid, &second_uuid]),
         Err(usage) if usage.use_stderr() => usage.exit(),
         Err(help) => output::print(help.render().to_string().trim_end()).map(|()| true),
     };
@@ -81,4 +85,11 @@ pub fn main(guests: Vec<Box<dyn Method>>) -> ExitCode {
         Ok(true) => ExitCode::SUCCESS,
         _ => ExitCode::FAILURE,
     }
+}
+
+fn probe_link(uuids: [&str; 2]) -> anyhow::Result<bool> {
+    // A job that is killed meanwhile must not leave this process behind, stuck on the GPUs.
+    nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
+    celerity_ze::Backend::new(&Default::default())?.serve_link_probe(uuids, |line| drop(output::print(line)));
+    Ok(true)
 }

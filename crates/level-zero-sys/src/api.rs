@@ -72,6 +72,7 @@ api! {
         zeDeviceGetSubDevices(Device, *mut u32, *mut Device);
         zeDeviceGetProperties(Device, *mut ze_device_properties_t);
         zeDeviceGetComputeProperties(Device, *mut ze_device_compute_properties_t);
+        zeDeviceGetModuleProperties(Device, *mut ze_device_module_properties_t);
         zeDeviceGetCommandQueueGroupProperties(Device, *mut u32, *mut ze_command_queue_group_properties_t);
         zeDeviceGetMemoryProperties(Device, *mut u32, *mut ze_device_memory_properties_t);
         zeDeviceCanAccessPeer(Device, Device, *mut u8);

@@ -90,7 +90,7 @@ fn check_valid(
         let boxes_meet =
             (0..case.boxes.len()).any(|i| case.boxes[..i].iter().any(|earlier| meet(earlier, &case.boxes[i])));
         let writes_twice = boxes_meet && matches!(case.dest_layout, Layout::Strided(_));
-        if find_overlap(plan, [0, 1 << 32]).unwrap().is_some() != writes_twice {
+        if find_overlap(plan, [0, 1 << 32], true).unwrap().is_some() != writes_twice {
             return Err(format!("an overlap should have been found: {writes_twice}"));
         }
         return if writes_twice { Ok(()) } else { check_planner(case, limits, group_shift) };

@@ -12,7 +12,7 @@ pub fn check_planner(case: &Case, limits: &RegionLimits, group_shift: u32) -> Re
     let (source, before) = case.memory();
     let mut expected = before.clone();
     case.triple_loop(&source, &mut expected);
-    if let Some(address) = find_overlap(&plan, [0, source.len() as u64]).unwrap() {
+    if let Some(address) = find_overlap(&plan, [0, source.len() as u64], true).unwrap() {
         return Err(format!("disjoint boxes were said to overlap at {address}"));
     }
 

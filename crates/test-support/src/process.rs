@@ -37,7 +37,11 @@ pub fn configure<'a>(command: &'a mut Command, environment: Environment) -> &'a 
     if !has_kernels() {
         command.env("ZE_EMULATOR_OPENCL", "left-out-of-this-run");
     }
-    command.env("XDG_CONFIG_HOME", "/nonexistent").envs(environment.iter().copied())
+    // Nothing can be made below a device, even by root.
+    command
+        .env("XDG_CONFIG_HOME", "/nonexistent")
+        .env("XDG_CACHE_HOME", "/dev/null/cache")
+        .envs(environment.iter().copied())
 }
 
 /// Runs `body` in a child, and returns its output if it ends well. In the child, it returns `None` or not at all.

@@ -129,8 +129,11 @@ impl Transfer {
             Some(PeerFault::GarbleOneWay) => number(source) > number(dest),
             Some(PeerFault::GarblePush) => number(source) == Some(engine.device.number),
             Some(PeerFault::GarbleLarge) => self.width * self.rows * self.slices > 64 << 10,
+            Some(PeerFault::GarbleHuge) => self.width * self.rows * self.slices > 1 << 20,
             _ => is_region && state.faults.garble_ordinary && targets.iter().any(|target| target.base.is_none()),
         };
+        let strategy = if is_region { "region" } else { "plain" };
+        self.garbled |= state.faults.garbles(engine.blitter, strategy, targets.map(|target| target.owner.is_none()));
         Ok(Command::of(
             swallowed_by(fault).unwrap_or(Work::Transfer(self)),
             targets.iter().filter_map(|target| target.base).collect(),

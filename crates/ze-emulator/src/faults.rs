@@ -12,6 +12,7 @@ pub enum PeerFault {
     GarblePush,
     GarbleLarge,
     GarbleKernel,
+    GarbleHuge,
     Lose,
     Hang,
     /// The import succeeds, and the submission is refused.
@@ -30,6 +31,10 @@ pub enum Loss {
     Reset,
 }
 
+/// The words for a method's engine, strategy and direction. The directions go by which sides are on the host.
+pub const METHOD_WORDS: [&[&str]; 3] =
+    [&["compute", "copy"], &["plain", "region", "kernel"], &["within", "to-host", "from-host", "host-to-host"]];
+
 #[derive(Debug, Default)]
 pub struct Faults {
     /// Device numbers whose commands do not start.
@@ -41,6 +46,8 @@ pub struct Faults {
     /// Commands left until the device that runs the next one is lost, silently.
     pub lose_after: Option<u64>,
     pub peer: Option<PeerFault>,
+    /// The engine, strategy and direction of each method that gives wrong bytes.
+    pub garbled: Vec<[&'static str; 3]>,
     /// The next timestamp, and the step to the one after.
     pub clock: Option<(u64, u64)>,
     pub block_appends: bool,
@@ -57,4 +64,11 @@ pub struct Faults {
     pub imported_host: bool,
     /// The driver that fails to list its devices.
     pub broken_driver: Option<usize>,
+}
+
+impl Faults {
+    pub fn garbles(&self, is_blitter: bool, strategy: &str, [from_host, to_host]: [bool; 2]) -> bool {
+        let direction = METHOD_WORDS[2][2 * usize::from(from_host) + usize::from(to_host)];
+        self.garbled.iter().any(|method| *method == [METHOD_WORDS[0][usize::from(is_blitter)], strategy, direction])
+    }
 }

@@ -1,10 +1,10 @@
 //! The text form of the faults. `docs/contributing/emulator.md` lists them.
 
 use crate::entry::{GATE, Injection};
-use crate::faults::{Faults, Loss, PeerFault};
+use crate::faults::{Faults, Loss, METHOD_WORDS, PeerFault};
 use crate::{lock, scheduler, state};
 
-const PEER_FAULTS: [(&str, PeerFault); 11] = [
+const PEER_FAULTS: [(&str, PeerFault); 12] = [
     ("unmappable", PeerFault::Unmappable),
     ("compressed", PeerFault::Compressed),
     ("one-way", PeerFault::OneWay),
@@ -14,6 +14,7 @@ const PEER_FAULTS: [(&str, PeerFault); 11] = [
     ("garble-push", PeerFault::GarblePush),
     ("garble-large", PeerFault::GarbleLarge),
     ("garble-kernel", PeerFault::GarbleKernel),
+    ("garble-huge", PeerFault::GarbleHuge),
     ("lose", PeerFault::Lose),
     ("hang", PeerFault::Hang),
 ];
@@ -55,6 +56,11 @@ fn apply_one(name: &str, value: &str) -> Option<()> {
         "lose-silently" => scheduler::lose_device(&mut state, device()?, Loss::Silent),
         "lose-after" => state.faults.lose_after = Some(number(value)?),
         "peer" => state.faults.peer = Some(PEER_FAULTS.iter().find(|(known, _)| *known == value)?.1),
+        "garble" => {
+            let known = |(word, words): (&str, &[&'static str])| words.iter().find(|known| **known == word).copied();
+            let method: Vec<_> = value.splitn(3, ':').zip(METHOD_WORDS).map(known).collect::<Option<_>>()?;
+            state.faults.garbled.push(method.try_into().ok()?);
+        }
         "clock" => {
             state.faults.clock =
                 value.split_once(':').and_then(|(next, step)| number(next).zip(number(step))).map(Some)?

@@ -4,6 +4,7 @@ use crate::entry::{Outcome, misuse};
 use crate::profile::{ARC_A770, INTEGRATED, NPU, PROFILES, Profile};
 use crate::{report, variable};
 use level_zero_sys::*;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::OnceLock;
 
 const MAX_DEVICES: usize = 64;
@@ -53,6 +54,8 @@ pub struct Machine {
     pub peers: bool,
     pub seed: u64,
     pub on_cuda: bool,
+    /// It differs with the peer access, and with the faults that the process starts with.
+    pub board: u16,
 }
 
 /// The machine. If a setting is bad, it says so once and the driver does not start.
@@ -123,6 +126,8 @@ impl Machine {
             peers: setting("ZE_EMULATOR_PEERS", true, "1 or 0", switch)?,
             seed: setting("ZE_EMULATOR_SEED", 1, "a whole number", |seed| seed.parse().ok())?,
             on_cuda,
+            board: BuildHasherDefault::<DefaultHasher>::new()
+                .hash_one(["ZE_EMULATOR_PEERS", "ZE_EMULATOR_FAULTS"].map(variable)) as u16,
         };
         let mut cards = vec![(usize::from(mixed), profile); count];
         if mixed {

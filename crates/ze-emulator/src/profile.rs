@@ -13,6 +13,7 @@ pub struct Profile {
     pub device_id: u32,
     pub ip_version: u32,
     pub integrated: bool,
+    pub fp64: bool,
     pub tiles: usize,
     /// Per tile.
     pub memory: u64,
@@ -44,6 +45,7 @@ pub const ARC_A770: Profile = Profile {
     device_id: 0x56a0,
     ip_version: 0x030d_c008,
     integrated: false,
+    fp64: false,
     tiles: 1,
     memory: 16 << 30,
     max_allocation: (4 << 30) - 8192,
@@ -64,6 +66,7 @@ const ARC_B580: Profile = Profile {
     name: "Intel(R) Arc(TM) B580 Graphics (emulated)",
     device_id: 0xe20b,
     ip_version: 0x0500_4000,
+    fp64: true,
     memory: 12 << 30,
     max_allocation: 11 << 30,
     tick_bits: 64,
@@ -80,6 +83,7 @@ const MAX_1550: Profile = Profile {
     name: "Intel(R) Data Center GPU Max 1550 (emulated)",
     device_id: 0x0bd5,
     ip_version: 0x030f_0007,
+    fp64: true,
     tiles: 2,
     memory: 64 << 30,
     max_allocation: 60 << 30,
@@ -109,7 +113,16 @@ pub const INTEGRATED: Profile = Profile {
 pub const NPU: Profile =
     Profile { name: "Intel(R) AI Boost (emulated)", device_type: ZE_DEVICE_TYPE_VPU, device_id: 0x7d1d, ..INTEGRATED };
 
-pub const PROFILES: [Profile; 6] = [ARC_A770, ARC_B580, MAX_1550, OLD_DRIVER, A770_ON_24_13, A770_ON_26_01];
+/// A GPU that the library does not know, with the faults of both Arcs.
+const UNKNOWN: Profile = Profile {
+    key: "unknown",
+    name: "Intel(R) Graphics (emulated)",
+    device_id: 0xfff0,
+    converts_events: true,
+    ..A770_ON_26_01
+};
+
+pub const PROFILES: [Profile; 7] = [ARC_A770, ARC_B580, MAX_1550, OLD_DRIVER, A770_ON_24_13, A770_ON_26_01, UNKNOWN];
 
 impl Profile {
     pub fn api_version(&self) -> u32 {

@@ -22,7 +22,7 @@ pub struct Transfer {
     pub slices: usize,
     /// Row offsets are cut to this mask.
     pub offset_mask: usize,
-    /// Whether the first byte of each row comes out inverted.
+    /// Whether the first byte of each row comes out wrong.
     pub garbled: bool,
     /// Likewise, for the rows that start with a run of equal bytes.
     pub garbled_if_compressible: bool,
@@ -71,7 +71,7 @@ impl Transfer {
                 std::ptr::copy(source as *const u8, dest as *mut u8, self.width);
                 let start = std::slice::from_raw_parts(source as *const u8, self.width.min(64));
                 if self.garbled || (self.garbled_if_compressible && start == [start[0]; 64]) {
-                    *(dest as *mut u8) ^= 0xff;
+                    *(dest as *mut u8) = start[0].wrapping_add(1);
                 }
             }
         }

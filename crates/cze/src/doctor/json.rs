@@ -13,6 +13,7 @@ fn device(device: &Device) -> Value {
         "uuid": device.uuid(),
         "driver": info.driver,
         "integrated": info.integrated,
+        "fp64": info.fp64,
         "tiles": info.tiles,
         "compute_engines": info.compute_engines,
         "copy_engines": info.copy_engines,

@@ -8,7 +8,7 @@ pub use child::run_in_a_child;
 
 use crate::output::print;
 use celerity_ze::machine::{Card, PcieLink, RESIZE_THE_BAR};
-use celerity_ze::{Backend, BackendChoice, Config, DeviceInfo, Settings};
+use celerity_ze::{Backend, BackendChoice, Config, DeviceInfo, LinkProbes, Settings};
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
@@ -150,7 +150,7 @@ impl Examination {
             return found;
         }
         // A wedged GPU can block a driver call for good, so another thread makes them, and tells what it has so far.
-        let (patience, (news, listener)) = (found.settings.timeout * 5 + Duration::from_secs(5), channel());
+        let (patience, (news, listener)) = (found.settings.timeout * 25 + Duration::from_secs(5), channel());
         let mut examined = found.clone();
         std::thread::spawn(move || {
             let outcome = examined.try_devices(&news, announce);
@@ -186,7 +186,7 @@ impl Examination {
             drop(news.send(Self { unfinished: Some(step), ..found.clone() }));
         };
         let mut config = Config::default();
-        config.settings = Some(self.settings.clone());
+        (config.settings, config.link_probes) = (Some(self.settings.clone()), LinkProbes::Renewed);
         let backend = self.backend.insert(Backend::new(&config)?).clone();
         let (count, settings) = (backend.device_count(), self.settings.clone());
         let describe = |index| Device::describe(&backend, &settings, index);
@@ -199,7 +199,7 @@ impl Examination {
                 Device { copies: Some(copies), why_no_kernel: why_no_kernel.map(Into::into), ..describe(index)? };
         }
         for (a, b) in (0..count).flat_map(|a| (a + 1..count).map(move |b| (a, b))) {
-            announce(self, format!("a copy between devices {a} and {b} (CZE_PEERS=off skips it)"));
+            announce(self, format!("a copy between devices {a} and {b}"));
             self.pairs.push((a, b, backend.why_not_peers(a, b)?.map(Into::into)));
         }
         for finding in backend.findings() {

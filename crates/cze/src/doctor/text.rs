@@ -3,6 +3,9 @@
 use super::{Device, Examination, api_version, driver_version, link_name};
 use std::fmt;
 
+const WITHOUT_FP64: &str = "no, so a kernel that uses `double` cannot run; use `float`, or have the compiler emulate it, \
+                            slowly, with NEOReadDebugKeys=1 OverrideDefaultFP64Settings=1 IGC_EnableDPEmulation=1";
+
 fn gibibytes(bytes: u64) -> String {
     format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30))
 }
@@ -58,6 +61,7 @@ impl fmt::Display for Device {
                 }
                 .into(),
             ),
+            ("FP64", if info.fp64 { "yes" } else { WITHOUT_FP64 }.into()),
             ("plain copy", or_unknown(self.copies.map(|works| if works { "works" } else { "FAILS" }))),
             ("copy kernel", self.why_no_kernel.as_ref().map_or("works".into(), |reason| format!("not used: {reason}"))),
             ("cost table", self.costs.clone()),

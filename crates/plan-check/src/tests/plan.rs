@@ -86,10 +86,33 @@ fn a_huge_request_needs_few_work_groups() {
 
 #[test]
 fn overlap_is_found_byte_by_byte_and_not_by_spans() {
-    let overlap = |boxes: &[Box3], bases| find_overlap(&in_place([1, 4, 8], boxes).check().unwrap(), bases).unwrap();
+    let overlap =
+        |boxes: &[Box3], bases| find_overlap(&in_place([1, 4, 8], boxes).check().unwrap(), bases, false).unwrap();
     let left = Box3::sized([1, 4, 3]);
     assert_eq!(overlap(&[left], [100, 103]), None, "the columns interleave");
     assert_eq!(overlap(&[left], [100, 102]), Some(102));
     assert_eq!(overlap(&[left], [100, 106]), Some(108), "the write reaches the next row's read");
     assert_eq!(overlap(&[left, Box3::at([0, 3, 2], [1, 1, 2])], [0, 100]), Some(126), "two boxes share a byte");
+}
+
+#[test]
+fn an_overlap_of_the_two_sides_is_found_exactly() {
+    let (mut random, mut found) = (fastrand::Rng::with_seed(1), [0; 2]);
+    for _ in 0..20_000 {
+        let boxes = [Box3::at([0; 3].map(|_| random.u64(..2)), [0; 3].map(|_| random.u64(1..4)))];
+        let [source_layout, dest_layout] =
+            [(); 2].map(|()| Layout::Strided(Box3::sized([4, random.u64(4..6), 4 * random.u64(1..4)])));
+        let plan = Request { source_layout, dest_layout, boxes: &boxes, element_size: 1 }.check().unwrap();
+        let (bases, block) = ([(); 2].map(|()| random.u64(..40)), plan.blocks().next().unwrap());
+        let bytes = |base: u64, side: Side| {
+            let offset = move |byte| {
+                side.offset_of(byte / block.width / block.rows, byte / block.width % block.rows, byte % block.width)
+            };
+            (0..block.bytes()).map(move |byte| base + offset(byte))
+        };
+        let meet = bytes(bases[0], block.source).any(|read| bytes(bases[1], block.dest).any(|written| read == written));
+        assert_eq!(find_overlap(&plan, bases, false).unwrap().is_some(), meet, "{plan:?} at {bases:?}");
+        found[usize::from(meet)] += 1;
+    }
+    assert!(found.iter().all(|&count| count > 2000), "{found:?}");
 }

@@ -139,7 +139,7 @@ fn no_table_gets_a_method_that_is_not_allowed() {
             && forced
                 .is_some_and(|forced| methods.iter().any(|(_, other)| other == forced) && forced != Strategy::Plain)
         {
-            assert!(Some(strategy) == forced || situation.forced_engine.is_some(), "{case}");
+            assert!(Some(strategy) == forced, "{case}");
         }
         if forced.is_none() && methods.iter().any(|(other, _)| Some(other) == situation.forced_engine) {
             assert_eq!(Some(engine), situation.forced_engine, "{case}");

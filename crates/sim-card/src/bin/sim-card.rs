@@ -38,6 +38,7 @@ fn start() -> Fallible<Infallible> {
             eprintln!("sim-card: a SIMULATED {card}, not a GPU, under {}", versions.trim());
             make_tree(&packages.join("tree"))?;
             let kernel_cache = packages.join("kernels");
+            let board = format!("peers-{}", env::var("SIM_CARD_PEERS").as_deref().unwrap_or("on"));
             fs::create_dir_all(&kernel_cache)?;
             command
                 .env("SIM_CARD_MODEL", card)
@@ -47,7 +48,9 @@ fn start() -> Fallible<Infallible> {
                 .env("SIM_CARD_TREE", packages.join("tree"))
                 .env("SIM_CARD_LAUNCHER", &launcher)
                 .env("ZE_ENABLE_ALT_DRIVERS", libraries.join("libze_intel_gpu.so.1"))
-                .env("NEO_CACHE_DIR", env::var_os("NEO_CACHE_DIR").unwrap_or(kernel_cache.into()))
+                .env("NEO_CACHE_DIR", env::var_os("NEO_CACHE_DIR").unwrap_or(kernel_cache.clone().into()))
+                // A verdict on one board's link must not pass for another's.
+                .env("XDG_CACHE_HOME", env::var_os("XDG_CACHE_HOME").unwrap_or(kernel_cache.join(board).into()))
                 // Interpreted kernels are slow.
                 .env("CZE_TIMEOUT_MS", env::var_os("CZE_TIMEOUT_MS").unwrap_or("60000".into()));
         }

@@ -308,7 +308,11 @@ pub extern "C" fn zeCommandListAppendLaunchKernel(
             if ordinary {
                 count("launches-on-ordinary-memory");
             }
+            // The program's own kernels are spared, or no result could be right.
+            let is_copy =
+                state.kernels.get(kernel.0)?.signature().name.to_bytes().starts_with(b"copy_") && targets.len() >= 2;
             let broken = state.faults.broken_kernels
+                || (is_copy && state.faults.garbles(false, "kernel", [0, 1].map(|side| targets[side].owner.is_none())))
                 || fault == Some(PeerFault::GarbleKernel)
                 || (ordinary && state.faults.garble_ordinary);
             let work = access::swallowed_by(fault)

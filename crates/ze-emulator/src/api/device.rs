@@ -72,6 +72,8 @@ pub extern "C" fn zeDeviceGetProperties(
 pub fn describe(device: ze_device_handle_t, properties: &Out<ze_device_properties_t>) -> Outcome {
     let Device { profile, number, tile, .. } = machine::device(device)?;
     let mut uuid = *b"emulated-gpu\0\0\0\0";
+    // Cards with another link between them are other cards, so a verdict on the one never passes for the other.
+    uuid[12..14].copy_from_slice(&machine::get()?.board.to_le_bytes());
     (uuid[14], uuid[15]) = (*number as u8, tile.map_or(0, |tile| tile as u8 + 1));
     properties.update(|properties| {
         let in_hertz = properties.stype == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2;
@@ -129,11 +131,12 @@ pub extern "C" fn zeDeviceGetModuleProperties(
 ) -> ze_result_t {
     const ALL_FLOAT_FEATURES: u32 = 0x7f;
     enter("zeDeviceGetModuleProperties", || {
-        machine::device(device)?;
+        let fp64 = u32::from(machine::device(device)?.profile.fp64 || machine::get()?.on_cuda);
         properties.update(|p| {
             p.spirvVersionSupported = api_version(1, 4);
-            p.flags = ZE_DEVICE_MODULE_FLAG_FP16 | ZE_DEVICE_MODULE_FLAG_FP64 | ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS;
-            [p.fp16flags, p.fp32flags, p.fp64flags] = [ALL_FLOAT_FEATURES; 3];
+            p.flags =
+                ZE_DEVICE_MODULE_FLAG_FP16 | (fp64 * ZE_DEVICE_MODULE_FLAG_FP64) | ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS;
+            [p.fp16flags, p.fp32flags, p.fp64flags] = [1, 1, fp64].map(|has| has * ALL_FLOAT_FEATURES);
             (p.maxArgumentsSize, p.printfBufferSize) = (2048, 4 << 20);
         })
     })
