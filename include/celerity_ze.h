@@ -9,8 +9,9 @@
 // Handles  They may be destroyed in any order, with copies pending, and from atexit.
 // Threads  Backends, lanes and events may all be shared: any thread may call any function at any time, except on a
 //          handle that is being destroyed. Submitters to one lane take turns. cze_event_query, cze_event_release and
-//          cze_backend_check_errors never wait for a submitter. The library starts no thread.
-// Fork     In a child forked after cze_backend_create, every call fails with CZE_ERROR_FORKED or does nothing.
+//          cze_backend_check_errors never wait for a submitter. No call is a cancellation point. A call from within
+//          another, as from a signal handler or the log callback, fails with CZE_ERROR_UNAVAILABLE or does nothing.
+// Fork     In a child that was forked after the driver had started, every call fails with CZE_ERROR_FORKED or does nothing.
 
 #ifndef CELERITY_ZE_H
 #define CELERITY_ZE_H
@@ -18,6 +19,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+// For `cze_config.flags`: a link between two GPUs is probed by the program `cze`, since a bad link can reset a GPU, and
+// its verdict is kept in the user's cache folder. If `cze` hangs, dies or cannot be started, the two are not peers.
+#define CZE_CONFIG_ISOLATE_LINK_PROBES 1
 
 // The values of `CZE_BACKEND`: use this backend if it starts.
 #define CZE_CHOICE_AUTO 0
@@ -46,6 +51,9 @@
 // For `cze_copy.flags`, in `cze_lane_offer`: the caller's queue copies between devices on its compute engine. It may
 // then be handed short runs to and from peers too. `cze::sycl_lane` sets it by itself.
 #define CZE_COPY_QUEUE_ON_COMPUTE 4
+
+// For `cze_copy.flags`: like `CZE_COPY_COMPUTE_BUSY`, for the other device of a copy through the host.
+#define CZE_COPY_OTHER_COMPUTE_BUSY 8
 
 // A log level: something failed.
 #define CZE_LOG_ERROR 1
@@ -89,8 +97,7 @@
 // One 1D copy per contiguous run.
 #define CZE_STRATEGY_ROWS 3
 
-// The index of `cze_counters.fallbacks`: one side was pageable memory and was not staged, so the request went by native
-// calls on an import of it.
+// The index of `cze_counters.fallbacks`: always 0, since all pageable memory is staged.
 #define CZE_FALLBACK_ORDINARY_MEMORY 0
 
 // The kernel failed to build or failed its check, so the request went by native calls.
@@ -111,6 +118,18 @@
 // For `cze_watch_end`, if the time on the device is not known.
 #define CZE_NO_DEVICE_TIME 0
 
+// For `cze_backend_watch_host`: memory is allocated.
+#define CZE_HOST_ALLOCATION 0
+
+// It is freed.
+#define CZE_HOST_FREE 1
+
+// The CPU copies between two places in host memory.
+#define CZE_HOST_COPY 2
+
+// The CPU runs a task of the program's.
+#define CZE_HOST_TASK 3
+
 // A set of GPUs.
 typedef struct cze_backend cze_backend;
 
@@ -120,7 +139,7 @@ typedef struct cze_event cze_event;
 // Copies on one lane run in order. Those of different lanes overlap if they run on different engines.
 typedef struct cze_lane cze_lane;
 
-// A kernel or a run on the caller's own queue, whose end the caller will report.
+// A kernel, a run or host work of the caller's own, whose end the caller will report.
 typedef struct cze_watch cze_watch;
 
 // `CZE_OK`, or one of the `CZE_ERROR_*` codes. The numbers never change; later versions may add more.
@@ -147,6 +166,8 @@ typedef struct cze_config {
   uint32_t profiling;
   // How many events a lane creates whenever it has none free: 1 to 64, or 0 for 64.
   uint32_t event_pool_size;
+  // 0, or `CZE_CONFIG_ISOLATE_LINK_PROBES`. Unknown bits are refused.
+  uint64_t flags;
 } cze_config;
 
 // A half-open box, in elements. Dimension 2 is the fastest.
@@ -191,12 +212,16 @@ typedef struct cze_copy {
   // Together with `native_wait_event_count`, at most 4096.
   size_t wait_event_count;
   // `ze_event_handle_t`s that must be signalled first. Do not reset or destroy them until this copy is done.
-  // The call may query them, for a copy of pageable memory.
   void *const *native_wait_events;
   // Their number.
   size_t native_wait_event_count;
   // 0, or any of the `CZE_COPY_*` bits. Unknown bits are refused.
   uint64_t flags;
+  // 0, or a number that only copies have which read the same boxes of the same source, with no write to those between
+  // the first copy and the last. If they go through the host, they can then share one download.
+  uint64_t share_id;
+  // For the trace: how long ago the program asked for this copy, if the caller has kept it waiting.
+  uint64_t waited_ns;
 } cze_copy;
 
 // One contiguous run.
@@ -267,13 +292,13 @@ typedef struct cze_counters {
   uint64_t runs;
   // The most events that the lanes' pools have held at once.
   uint64_t peak_events;
-  // Requests, by `CZE_ENGINE_*`. Those that `cze_lane_offer` handed back count for neither.
+  // Requests, by `CZE_ENGINE_*`. Those that `cze_lane_offer` handed over count for neither.
   uint64_t engines[2];
   // Requests that two peers packed and unpacked.
   uint64_t relayed;
   // Requests that the CPU packed or unpacked.
   uint64_t staged;
-  // Requests that `cze_lane_offer` handed back.
+  // Requests that `cze_lane_offer` handed over.
   uint64_t handed_back;
   // Requests by size: under 16 bytes, under 256, and so on by sixteen; the last has the rest.
   uint64_t sizes[8];
@@ -283,6 +308,8 @@ typedef struct cze_counters {
   uint64_t pending_ns;
   // The requests' device times, summed, if the backend profiles.
   uint64_t device_ns;
+  // Requests between GPUs that went through pinned memory.
+  uint64_t through_host;
 } cze_counters;
 
 // Success.
@@ -366,6 +393,9 @@ cze_status cze_backend_native_device(const struct cze_backend *backend, uint32_t
 // Whether either device may copy to and from the other's memory. A device is its own peer.
 cze_status cze_backend_are_peers(const struct cze_backend *backend, uint32_t a, uint32_t b, bool *out);
 
+// Fails unless the device has, in every direction, a way to copy that has passed its probe.
+cze_status cze_backend_check_device(const struct cze_backend *backend, uint32_t device);
+
 // Whether kernels that signal events like this `ze_event_handle_t` are known to flush the GPU's cache as they end. If not,
 // copies of what they write need `CZE_COPY_UNFLUSHED`. It does not query the event.
 cze_status cze_backend_event_flushes(const struct cze_backend *backend,
@@ -425,14 +455,20 @@ cze_status cze_lane_create_in_context(const struct cze_backend *backend,
 // Submits a copy, and returns without waiting for it. It keeps no pointer into the request, but the memory to be copied
 // must stay valid until the copy is done. `out` may be NULL if no event is wanted.
 //
-// With pageable memory the call can block while the CPU stages it; docs/guarantees.md says for how long.
+// With pageable memory, or with that of a GPU which is no peer, the copy goes through pinned buffers. The call then first
+// waits for all that the copy follows, and returns when the last piece is under way; docs/guarantees.md has more.
 //
 // A refused request writes nothing. If the driver fails half-way, part of the destination may be written. The call then
 // waits up to `CZE_TIMEOUT_MS` for the accepted commands to end, and `cze_commands_may_run` tells if they did not.
-cze_status cze_lane_copy(struct cze_lane *lane, const struct cze_copy *copy, struct cze_event **out);
+cze_status cze_lane_copy(struct cze_lane *lane,
+                         const struct cze_copy *copy,
+                         struct cze_event **out);
 
-// Refuses a request as `cze_lane_copy` would, and does nothing else.
-cze_status cze_lane_check(struct cze_lane *lane, const struct cze_copy *copy);
+// Refuses a request as `cze_lane_copy` would, and copies nothing. It tells whether that call would wait for all that the
+// copy follows.
+cze_status cze_lane_check(struct cze_lane *lane,
+                          const struct cze_copy *copy,
+                          bool *waits);
 
 // For a caller with an in-order queue of its own, such as SYCL's. If that queue would copy the request at no greater cost,
 // and so save an exchange of events, this counts the request and gives its run: copy that yourself.
@@ -483,6 +519,21 @@ cze_status cze_backend_is_timed(const struct cze_backend *backend, bool *out);
 // Puts a kernel of `items` work-items into the trace, in the lane's row. Call it when the kernel has been submitted to
 // the queue that goes with the lane. It gives NULL if there is no trace.
 cze_status cze_lane_watch_kernel(struct cze_lane *lane, uint64_t items, struct cze_watch **out);
+
+// The same with the kernel's name, and with how long ago the program asked for it.
+cze_status cze_lane_watch_named_kernel(struct cze_lane *lane,
+                                       uint64_t items,
+                                       const char *name,
+                                       uint64_t waited_ns,
+                                       struct cze_watch **out);
+
+// Puts work on the host into the trace. Call it when the program asks for that work. `device` is the one whose memory it
+// concerns, or any number past the last. It gives NULL if there is no trace.
+cze_status cze_backend_watch_host(const struct cze_backend *backend,
+                                  uint32_t work,
+                                  uint32_t device,
+                                  uint64_t bytes,
+                                  struct cze_watch **out);
 
 // Gives the watch for the run that `cze_lane_offer` gave last, so that its end is counted and traced. It gives NULL if
 // the backend is not timed, or if that watch has been taken.

@@ -28,21 +28,26 @@ inline cze_native_device native_device_of(const sycl::queue& queue) {
 	return {sycl::get_native<level_zero>(queue.get_device()), sycl::get_native<level_zero>(queue.get_context())};
 }
 
-} // namespace detail
-
-/// A backend whose device `i` is that of `queues[i]`. The queues' contexts must outlive it.
-inline backend adopt(const std::vector<sycl::queue>& queues, const bool profiling = false) {
+inline backend adopt_queues(const std::vector<sycl::queue>& queues, const bool profiling, const uint64_t flags) {
 	if(queues.empty()) { throw error(CZE_ERROR_INVALID_ARGUMENT, "there are no SYCL queues to adopt"); }
 	std::vector<cze_native_device> devices;
 	devices.reserve(queues.size());
 	for(const auto& queue : queues) {
-		devices.push_back(detail::native_device_of(queue));
+		devices.push_back(native_device_of(queue));
 	}
-	auto config = detail::sized<cze_config>();
+	auto config = sized<cze_config>();
 	config.devices = devices.data();
 	config.device_count = devices.size();
 	config.profiling = profiling ? 1 : 0;
+	config.flags = flags;
 	return backend(config);
+}
+
+} // namespace detail
+
+/// A backend whose device `i` is that of `queues[i]`. The queues' contexts must outlive it.
+inline backend adopt(const std::vector<sycl::queue>& queues, const bool profiling = false) {
+	return detail::adopt_queues(queues, profiling, 0);
 }
 
 /// A lane that runs in order with a queue's kernels. One thread at a time may use it, submit to the queue, and ask
@@ -53,7 +58,7 @@ inline backend adopt(const std::vector<sycl::queue>& queues, const bool profilin
 /// submit() for a kernel.
 ///
 /// A copy that must wait for a host task or a host accessor is made by a host task of its own, and no call waits for
-/// that. A copy cannot join a SYCL graph, so it is refused while the queue records one.
+/// that. So is one that goes through pinned buffers and has anything to wait for. A copy cannot join a SYCL graph, so it is refused while the queue records one.
 class sycl_lane {
   public:
 	sycl_lane(const backend& backend, const sycl::queue& queue) : m_order(open(backend, queue)) {}
@@ -69,7 +74,8 @@ class sycl_lane {
 		m_order.close();
 		const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
 		for(release_finished(); !m_pending.empty() && std::chrono::steady_clock::now() < deadline; release_finished()) {
-			std::this_thread::sleep_for(std::chrono::microseconds(100));
+			// A sleep could be cancelled, which a destructor must not be.
+			std::this_thread::yield();
 		}
 	}
 
@@ -110,7 +116,7 @@ class sycl_lane {
 	/// Submits a copy that is ordered against the queue only as far as the other two steps say.
 	event enqueue(const cze_copy& request) {
 		prepare_for_copy();
-		return track<event>(m_order.copy(request));
+		return track<event>(m_order.copy_without_waiting(request));
 	}
 
 	/// Copy, then kernel: all that the queue gets from now on waits for the copies so far.

@@ -14,8 +14,8 @@ namespace {
 constexpr const char* usage = R"(usage: celerity_programs PROGRAM SIZE STEPS [1d|2d] [CHUNKS] [SYNC]
        celerity_programs suite
 
-  PROGRAM  jacobi2d, jacobi3d, nbody, growing, transpose, stencil2d or stencil3d
-  SIZE     cells to a side, or bodies
+  PROGRAM  jacobi2d, jacobi3d, ghosts, fdtd, nbody, gramschmidt, growing, transpose, load, stencil2d or stencil3d
+  SIZE     cells to a side, bodies, or the MiB to load
   1d|2d    how a grid is split among the devices
   CHUNKS   chunks to a device; with more than 1, copies can overlap kernels
   SYNC     the host waits after every so many steps, and Jacobi reads its residual
@@ -28,6 +28,10 @@ jacobi2d 8192 200 1d 2
 jacobi2d 4096 64 2d
 jacobi3d 128 1000 1d
 jacobi3d 256 60 2d
+ghosts 64 100
+fdtd 2048 400
+gramschmidt 512 100
+load 1024 1
 nbody 1024 1000
 nbody 8192 200
 growing 65536 200
@@ -50,7 +54,8 @@ int main(int argc, char** argv) try {
 	const std::map<std::string_view, programs::outcome (*)(const programs::options&)> by_name{
 	    {"jacobi2d", programs::jacobi_2d}, {"jacobi3d", programs::jacobi_3d}, {"nbody", programs::nbody},
 	    {"growing", programs::growing}, {"transpose", programs::transpose}, {"stencil2d", programs::stencil_2d},
-	    {"stencil3d", programs::stencil_3d}};
+	    {"stencil3d", programs::stencil_3d}, {"fdtd", programs::fdtd}, {"ghosts", programs::ghosts},
+	    {"gramschmidt", programs::gram_schmidt}, {"load", programs::load}};
 	if(argc == 2 && std::string_view(argv[1]) == "suite") {
 		std::puts(suite);
 		return EXIT_SUCCESS;

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 namespace programs {
 
@@ -27,6 +28,10 @@ struct outcome {
 	bool is_right;
 };
 
+outcome fdtd(const options& options);
+outcome ghosts(const options& options);
+outcome gram_schmidt(const options& options);
+outcome load(const options& options);
 outcome growing(const options& options);
 outcome jacobi_2d(const options& options);
 outcome jacobi_3d(const options& options);
@@ -78,6 +83,15 @@ template <typename T, int Dims>
 size_t digest(const celerity::buffer_snapshot<T, Dims>& result) {
 	const auto* const bytes = reinterpret_cast<const char*>(result.get_data());
 	return std::hash<std::string_view>()({bytes, result.get_range().size() * sizeof(T)});
+}
+
+/// Numbers that all differ from their neighbours.
+inline std::vector<uint32_t> noise(const size_t count, const uint32_t seed = 0) {
+	std::vector<uint32_t> cells(count);
+	for(size_t cell = 0; cell < count; ++cell) {
+		cells[cell] = static_cast<uint32_t>((cell + seed) * 2654435761U) | 1U;
+	}
+	return cells;
 }
 
 /// Modulo 2^32.

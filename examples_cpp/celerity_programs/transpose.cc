@@ -2,16 +2,11 @@
 
 #include "programs.hpp"
 
-#include <vector>
-
 namespace programs {
 
 outcome transpose(const options& options) {
 	const size_t side = options.size;
-	std::vector<uint32_t> start(side * side);
-	for(size_t cell = 0; cell < start.size(); ++cell) {
-		start[cell] = static_cast<uint32_t>(cell * 2654435761U) | 1U;
-	}
+	const auto start = noise(side * side);
 	celerity::queue queue;
 	celerity::buffer<uint32_t, 2> now(start.data(), cube<2>(side));
 	celerity::buffer<uint32_t, 2> next(now.get_range());

@@ -10,12 +10,16 @@
 
 #include "../celerity_ze.hpp"
 
+#include <algorithm>
+#include <array>
 #include <atomic>
+#include <cstring>
 #include <exception>
 #include <future>
 #include <iterator>
 #include <memory>
 #include <mutex>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <utility>
@@ -65,6 +69,8 @@ struct queue_kind {
 	bool is_legacy_batched;
 	/// Whether its commands flush the GPU's cache as they end. The driver is asked about the first one.
 	std::optional<bool> flushes;
+
+	[[nodiscard]] uint64_t copy_flags() const { return flushes.value_or(false) ? 0 : CZE_COPY_UNFLUSHED; }
 };
 
 /// What a command needs until it has ended: a native event is recycled as soon as its owner lets go of it. Whatever
@@ -154,6 +160,12 @@ class work {
 	}
 };
 
+inline uint64_t size_in_bytes(const cze_copy& request) {
+	return std::accumulate(request.boxes, request.boxes + request.box_count, uint64_t{0}, [&](const uint64_t sum, const cze_box& box) {
+		return sum + (box.max[0] - box.min[0]) * (box.max[1] - box.min[1]) * (box.max[2] - box.min[2]) * request.element_size;
+	});
+}
+
 /// A request that may outlive the arrays of its caller.
 class owned_request {
   public:
@@ -172,6 +184,14 @@ class owned_request {
 		request.wait_events = m_handles.data();
 		request.native_wait_events = m_natives.data();
 		return request;
+	}
+
+	[[nodiscard]] bool reads_the_same(const owned_request& other) const {
+		const auto is_same = [](const cze_box& a, const cze_box& b) { return std::memcmp(&a, &b, sizeof(cze_box)) == 0; };
+		const auto &ours = m_request.source_layout, &theirs = other.m_request.source_layout;
+		return m_request.source == other.m_request.source && m_request.element_size == other.m_request.element_size
+		       && ours.kind == theirs.kind && ours.offset_bytes == theirs.offset_bytes && is_same(ours.allocation, theirs.allocation)
+		       && std::equal(m_boxes.begin(), m_boxes.end(), other.m_boxes.begin(), other.m_boxes.end(), is_same);
 	}
 
   private:
@@ -234,7 +254,7 @@ class lane_order {
 	}
 
 	cze_run offer(cze_copy request) {
-		request.flags |= flags() | CZE_COPY_QUEUE_ON_COMPUTE;
+		request.flags |= m_kind->copy_flags() | CZE_COPY_QUEUE_ON_COMPUTE;
 		return ask<cze_run>(cze_lane_offer, get(), &request);
 	}
 
@@ -247,9 +267,17 @@ class lane_order {
 		return m_ahead[0];
 	}
 
+	/// Like copy(), except that the call never waits for the lane's earlier work, whatever the memory.
+	std::shared_ptr<work> copy_without_waiting(cze_copy request) {
+		const bool has_waits = follows_queue() || follows_copy() || request.wait_event_count + request.native_wait_event_count > 0;
+		if(!has_waits || !ask<bool>(cze_lane_check, get(), &request)) { return copy(request); }
+		request.flags |= m_kind->copy_flags();
+		return postpone(request);
+	}
+
 	/// Submits a copy of ours, after the commands that the lane follows.
 	std::shared_ptr<work> copy(cze_copy request) {
-		request.flags |= flags();
+		request.flags |= m_kind->copy_flags();
 		held needed;
 		if(!gather_native_waits(needed)) {
 			m_needed_by_queue.take_over(needed);
@@ -290,8 +318,6 @@ class lane_order {
 	std::vector<void*> m_native_waits;
 
 	static bool is_pending(const std::shared_ptr<work>& work) { return work != nullptr && !work->has_ended(); }
-
-	[[nodiscard]] uint64_t flags() const { return m_kind->flushes.value_or(false) ? 0 : CZE_COPY_UNFLUSHED; }
 
 	/// For each command that the queue has just been given.
 	void after_submission(const sycl::event& command) {
@@ -360,7 +386,7 @@ class lane_order {
 	/// Has a host task make the copy, at this place in the queue. Submitting it now, behind an event of our own, would
 	/// block an engine that the commands before it have yet to be given to.
 	std::shared_ptr<work> postpone(const cze_copy& request) {
-		check(cze_lane_check(get(), &request));
+		(void)ask<bool>(cze_lane_check, get(), &request);
 		const auto submitted = std::make_shared<std::promise<std::shared_ptr<cze_event>>>();
 		event done(submitted->get_future().share());
 		const auto make_copy = [lane = m_lane, owned = std::make_shared<owned_request>(request), submitted] {

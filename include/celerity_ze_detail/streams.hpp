@@ -1,210 +1,62 @@
-// Not public API. All that Celerity's backend does, in terms of SYCL alone: an executor thread issues kernels and copies
-// on the lanes of several devices and polls them, and each device has a submission thread.
+// Not public API. Celerity's backend as its executor sees it, in terms of SYCL alone. That thread issues kernels and copies
+// on the lanes of several devices and polls them. Each device has a submission thread, which `submitter.hpp` is for.
 #ifndef CELERITY_ZE_DETAIL_STREAMS_HPP
 #define CELERITY_ZE_DETAIL_STREAMS_HPP
 
 #include "../celerity_ze_sycl.hpp"
-#include "lane_order.hpp"
+#include "allocations.hpp"
+#include "job_queue.hpp"
+#include "kernel_name.hpp"
+#include "submitter.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <deque>
-#include <exception>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <set>
+#include <string>
+#include <typeindex>
 #include <utility>
 #include <vector>
 
 namespace cze::detail {
 
-/// Says whether polling for the next job is worth while. It is not if jobs come too seldom, or if the executor needs
-/// this very core to push them.
-class back_off {
-  public:
-	[[nodiscard]] bool should_poll() const { return m_misses < tolerated_misses || m_misses % retry_interval == 0; }
-
-	/// To be called each time that the jobs have run out, with or without a poll.
-	void note(const bool found_job) { m_misses = found_job ? 0 : m_misses + 1; }
-
-  private:
-	static constexpr uint64_t tolerated_misses = 4;
-	/// It is prime, so that the retries do not all fall on a step's last job, which a long pause follows.
-	static constexpr uint64_t retry_interval = 17;
-
-	uint64_t m_misses = 0;
-};
-
-/// Jobs that one thread pushes, and another runs in order.
-///
-/// Celerity's own thread queue takes several allocations for each job, and its thread sleeps as soon as it has none. In
-/// a short step, waking that thread takes longer than the submission. So one call of serve() runs a whole burst of
-/// jobs.
-class job_queue {
-  public:
-	using job = std::function<void()>;
-
-	/// It spans the wait for a halo. With 20 us, short steps were slower than on stock, and 100 us gained little more.
-	static constexpr std::chrono::microseconds default_linger{50};
-	/// Celerity checks for SYCL's asynchronous errors on the same thread, so serve() must return now and then.
-	static constexpr uint64_t longest_burst = 256;
-
-	/// After its last job, serve() polls for this long for the next.
-	explicit job_queue(const std::chrono::microseconds linger = default_linger) : m_linger(linger) {}
-
-	/// Returns whether the caller must now have serve() called once. This job is then the first that the call runs.
-	[[nodiscard]] bool push(job work, const bool needs_own_call) {
-		std::unique_lock lock(m_mutex);
-		const bool starts_call = !std::exchange(m_is_served, true) || needs_own_call || m_burst == longest_burst;
-		m_burst = starts_call ? 1 : m_burst + 1;
-		m_entries.push_back({std::move(work), starts_call});
-		lock.unlock();
-		// The server would go to sleep on the mutex if it heard of the job any sooner.
-		m_pushes.fetch_add(1, std::memory_order_relaxed);
-		return starts_call;
-	}
-
-	/// Runs jobs until none comes, or until the next belongs to a later call.
-	void serve() {
-		std::unique_lock lock(m_mutex);
-		do {
-			auto work = std::move(m_entries.front().work);
-			m_entries.pop_front();
-			lock.unlock();
-			std::exchange(work, nullptr)();
-			lock.lock();
-			if(m_entries.empty()) { linger(lock); }
-		} while(!m_entries.empty() && !m_entries.front().starts_call);
-		m_is_served = !m_entries.empty();
-	}
-
-  private:
-	struct entry {
-		job work;
-		bool starts_call;
-	};
-
-	std::chrono::microseconds m_linger;
-	std::mutex m_mutex;
-	std::deque<entry> m_entries;
-	/// Whether a call that is running or due will come to the end of the entries.
-	bool m_is_served = false;
-	/// The number of jobs that the latest call has been given.
-	uint64_t m_burst = 0;
-	back_off m_back_off;
-	std::atomic<uint64_t> m_pushes = 0;
-
-	/// It does not yield: a busy executor would keep the core for a whole time slice, and no wake-up would end that.
-	void linger(std::unique_lock<std::mutex>& lock) {
-		if(m_back_off.should_poll()) {
-			const auto pushes = m_pushes.load(std::memory_order_relaxed);
-			lock.unlock();
-			const auto deadline = std::chrono::steady_clock::now() + m_linger;
-			while(m_pushes.load(std::memory_order_relaxed) == pushes && std::chrono::steady_clock::now() < deadline) {}
-			lock.lock();
-		}
-		m_back_off.note(!m_entries.empty());
-	}
-};
-
-/// The executor's handle to a kernel or a copy, from before its submission.
+/// The executor's handle to a kernel or a copy. It must be polled to its end, since it may start only then.
 class ticket {
   public:
 	/// Whether it is complete. It throws if the submission or the copy has failed.
 	bool poll() {
-		if(!m_is_submitted.load(std::memory_order_acquire)) return false;
-		if(m_failure) std::rethrow_exception(m_failure);
-		if(!m_work->poll()) return false;
-		if(m_watch != nullptr) {
-			const auto time = device_time();
-			cze_watch_end(
-			    std::exchange(m_watch, nullptr), time ? static_cast<uint64_t>(time->count()) : CZE_NO_DEVICE_TIME);
+		if(is_held()) {
+			if(!m_before->poll()) return false;
+			m_before = nullptr;
+			std::exchange(m_start, nullptr)();
 		}
-		return true;
+		return m_is_complete = m_is_complete || m_submission->poll();
 	}
 
-	/// Nothing unless it is profiled. Watching a program must not end it, so a query that fails gives nothing too.
-	[[nodiscard]] std::optional<std::chrono::nanoseconds> device_time() const try {
-		if(const auto* const copy = std::get_if<event>(&m_profiled)) { return copy->device_time(); }
-		const auto* const command = std::get_if<sycl::event>(&m_profiled);
-		if(command == nullptr) { return std::nullopt; }
-		const auto start = command->get_profiling_info<sycl::info::event_profiling::command_start>();
-		return std::chrono::nanoseconds(command->get_profiling_info<sycl::info::event_profiling::command_end>() - start);
-	} catch(const std::exception&) { return std::nullopt; }
+	[[nodiscard]] std::optional<std::chrono::nanoseconds> device_time() const { return m_submission->device_time(); }
 
   private:
-	friend class stream;
 	friend class streams;
 
-	std::atomic<bool> m_is_submitted = false;
-	std::shared_ptr<work> m_work;
-	std::exception_ptr m_failure;
-	work::any_event m_profiled;
-	cze_watch* m_watch = nullptr;
+	std::shared_ptr<submission> m_submission = std::make_shared<submission>();
+	/// While it is held on the host: what it waits for, and what starts it.
+	std::shared_ptr<ticket> m_before;
+	std::function<void()> m_start;
+	/// Whether it runs on a side lane, so that its own lane's next work cannot wait for it on the GPU.
+	bool m_is_aside = false;
+	bool m_is_complete = false;
+
+	[[nodiscard]] bool is_held() const { return m_before != nullptr; }
 };
 
-/// What a device's lanes have in common. Only its submission thread uses it.
-struct device_state {
-	backend copier;
-	uint32_t index;
-	bool is_profiled;
-	/// Whether there is a trace or statistics.
-	bool is_timed;
-	std::shared_ptr<queue_kind> kind;
-	/// By lane, its last kernel, until that is seen to have ended.
-	std::map<size_t, std::shared_ptr<work>> last_kernels;
-};
-
-/// A lane on which each kernel and copy follows the one before it. Only its device's submission thread uses it.
-class stream {
-  public:
-	stream(device_state& device, const size_t lane, const sycl::queue& queue)
-	    : m_device(device), m_lane(lane), m_order(device.copier, device.index, queue, device.kind) {}
-
-	/// `items` is the kernel's size, for the trace.
-	template <typename CommandGroup>
-	void launch(ticket& issued, const uint64_t items, const CommandGroup& group) {
-		const auto kernel = m_order.submit(group);
-		m_order.follow(kernel);
-		m_device.last_kernels[m_lane] = kernel;
-		fill_in(issued, kernel);
-		if(m_device.is_timed) { issued.m_watch = ask<cze_watch*>(cze_lane_watch_kernel, m_order.get(), items); }
-	}
-
-	void copy(ticket& issued, cze_copy request) {
-		if(another_lane_has_a_kernel()) { request.flags |= CZE_COPY_COMPUTE_BUSY; }
-		// A single run goes as on stock Celerity, except to an idle batched queue, which takes far longer to submit
-		// than we do.
-		const bool may_hand_over = m_order.follows_queue() || !m_device.kind->is_legacy_batched;
-		if(auto handed = may_hand_over ? m_order.hand_over(request) : nullptr) {
-			fill_in(issued, std::move(handed));
-			if(m_device.is_timed) { issued.m_watch = ask<cze_watch*>(cze_lane_watch_run, m_order.get()); }
-		} else {
-			fill_in(issued, m_order.copy(request));
-		}
-	}
-
-  private:
-	device_state& m_device;
-	size_t m_lane;
-	lane_order m_order;
-
-	void fill_in(ticket& issued, std::shared_ptr<work> submitted) const {
-		if(m_device.is_profiled) { issued.m_profiled = submitted->pending_event(); }
-		issued.m_work = std::move(submitted);
-	}
-
-	/// A copy must follow its own lane's kernels anyway.
-	[[nodiscard]] bool another_lane_has_a_kernel() const {
-		return std::any_of(m_device.last_kernels.begin(), m_device.last_kernels.end(),
-		    [this](const auto& last) { return last.first != m_lane && !last.second->has_ended(); });
-	}
-};
+inline void end_host_watch(cze_watch* const watch) { cze_watch_end(watch, CZE_NO_DEVICE_TIME); }
+/// The work counts as ended when this is reset.
+using host_watch = std::unique_ptr<cze_watch, deleter<end_host_watch>>;
 
 /// Sends the library's log to a callback while any such object exists, and no longer: the logger may go at exit.
 class log_route {
@@ -239,6 +91,9 @@ inline bool can_start(void (*const report)(const error&)) {
 }
 
 /// The lanes of all devices. It must outlive the submission threads.
+///
+/// Any two memories can be copied between. If the bytes must go through pinned buffers, the library's call would block
+/// until the lane's earlier work has ended. So such a copy is held here until then, with all that follows it.
 class streams {
   public:
 	struct options {
@@ -249,78 +104,196 @@ class streams {
 		uint32_t log_level = CZE_LOG_WARN;
 	};
 
-	/// The lanes' queues must be in their platform's default context, as Celerity's are.
+	/// `waker(device, lane, use)` must have that device's submission thread call `use` with the lane's queue. It is
+	/// called only if the thread is not at work already, or does not know the lane yet.
+	using waker = std::function<void(uint32_t, size_t, std::function<void(sycl::queue&)>)>;
+
+	/// It throws unless each device has a safe way to copy. The lanes' queues must be in their platform's default context,
+	/// as Celerity's are.
 	streams(const std::vector<sycl::device>& devices, const options& options)
 	    : m_log(options.log, options.log_level), m_context_holders(devices.begin(), devices.end()),
-	      m_backend(adopt(m_context_holders, options.profiling)) {
-		const auto is_timed = ask<bool>(cze_backend_is_timed, m_backend.get());
+	      m_backend(adopt_queues(m_context_holders, options.profiling, CZE_CONFIG_ISOLATE_LINK_PROBES)),
+	      m_is_timed(ask<bool>(cze_backend_is_timed, m_backend.get())) {
 		const auto linger = options.has_submission_threads ? job_queue::default_linger : std::chrono::microseconds(0);
 		for(uint32_t index = 0; index < devices.size(); ++index) {
-			m_submitters.emplace_back(device_state{m_backend, index, options.profiling, is_timed, {}, {}}, linger);
-		}
-	}
-
-	[[nodiscard]] const backend& copier() const { return m_backend; }
-
-	/// The pairs of devices that can copy to each other, each in both orders. A pair is asked about only once, since
-	/// the answer changes if a probe that ran out of time is tried again.
-	[[nodiscard]] std::vector<std::pair<uint32_t, uint32_t>> peers() const {
-		std::vector<std::pair<uint32_t, uint32_t>> pairs;
-		for(uint32_t a = 0; a < m_submitters.size(); ++a) {
-			for(uint32_t b = 0; b < a; ++b) {
-				if(m_backend.are_peers(a, b)) { pairs.insert(pairs.end(), {{a, b}, {b, a}}); }
+			check(cze_backend_check_device(m_backend.get(), index));
+			m_devices.emplace_back(m_backend, index, options.profiling, linger);
+			// Each pair is asked about once, since the answer changes if a probe that ran out of time is tried again.
+			for(uint32_t other = 0; other < index; ++other) {
+				if(m_backend.are_peers(other, index)) { m_peers.emplace(other, index); }
 			}
 		}
-		return pairs;
 	}
 
-	/// Has the device's submission thread call `job(stream&, ticket&)`, which launches one kernel or makes one copy.
-	///
-	/// `wake(use)` must have that thread call `use` with the lane's queue. It is called only if the thread is not at
-	/// work already, or does not know the lane yet.
-	template <typename Job, typename Wake>
-	std::shared_ptr<ticket> issue(const size_t device, const size_t lane, Job job, const Wake& wake) {
-		auto& own = m_submitters.at(device);
-		const auto issued = std::make_shared<ticket>();
-		auto run = [&own, lane, issued, job = std::move(job)]() mutable {
-			try {
-				job(own.stream_of(lane), *issued);
-			} catch(...) { issued->m_failure = std::current_exception(); }
-			issued->m_is_submitted.store(true, std::memory_order_release);
+	void wake_by(waker wake) { m_wake = std::move(wake); }
+
+	[[nodiscard]] const backend& copier() const { return m_backend; }
+	/// It must be told of all device and pinned memory, or that is copied as if it were pageable.
+	[[nodiscard]] memory_map& memory() { return m_memory; }
+
+	/// Null if there is no trace, or if it fails: watching a program must not end it.
+	[[nodiscard]] cze_watch* watch_host(const uint32_t work, const memory_place place, const uint64_t bytes) const {
+		cze_watch* watch = nullptr;
+		if(m_is_timed) { (void)cze_backend_watch_host(m_backend.get(), work, place, bytes, &watch); }
+		return watch;
+	}
+
+	/// `items` and the type of the `launcher` are for the trace.
+	template <typename CommandGroup>
+	std::shared_ptr<ticket> launch(const uint32_t device, const size_t lane, CommandGroup group, const uint64_t items, const std::type_info& launcher) {
+		auto kernel = std::make_shared<ticket>();
+		auto job = [own = kernel->m_submission, lane, group = std::move(group), issued = issue_time(m_is_timed), items,
+		               name = name_of(launcher)](submitter& submitter) mutable {
+			submitter.launch(*own, lane, [&](sycl::handler& handler) { group(handler); }, issued, items, name);
 		};
-		if(own.jobs.push(std::move(run), own.issued_lanes.insert(lane).second)) {
-			wake([&own, lane](sycl::queue& queue) {
-				own.queues.try_emplace(lane, queue);
-				own.jobs.serve();
-			});
-		}
-		return issued;
+		issue(device, lane, kernel, false, [this, device, lane, job = std::move(job)]() mutable { push(device, lane, std::move(job)); });
+		return m_devices[device].lanes[lane].last_kernel = kernel;
+	}
+
+	std::shared_ptr<ticket> copy(const uint32_t device, const size_t lane, const cze_copy& request) {
+		const auto copy = std::make_shared<ticket>();
+		const auto way = route(device, request);
+		copy->m_is_aside = way.is_long || way.executor != device;
+		// A ticket that owned its own start would never go, if it were dropped while it is held.
+		issue(device, lane, copy, !way.is_direct,
+		    [this, weak = std::weak_ptr(copy), device, lane, way, issued = issue_time(m_is_timed), owned = std::make_shared<owned_request>(request)] {
+			    start_copy(weak.lock(), {device, lane}, way, owned, issued);
+		    });
+		return copy;
 	}
 
   private:
-	struct submitter {
-		submitter(device_state state, const std::chrono::microseconds linger) : jobs(linger), device(std::move(state)) {}
+	/// Above these sizes, the library's call keeps its thread for longer than it takes to start another.
+	static constexpr uint64_t long_upload_bytes = 512 << 10;
+	static constexpr uint64_t long_crossing_bytes = 8 << 20;
 
-		/// The lanes that have had a job. Only the executor uses it.
-		std::set<size_t> issued_lanes;
+	struct copy_route {
+		/// The device whose lane makes the copy. Between GPUs that are no peers, that is the destination.
+		uint32_t executor;
+		/// The source's, for such a copy.
+		std::optional<uint32_t> downloader;
+		bool is_direct;
+		bool is_long;
+	};
+
+	struct lane_front {
+		std::shared_ptr<ticket> last;
+		std::shared_ptr<ticket> last_kernel;
+		bool is_introduced = false;
+	};
+
+	struct device_front {
+		device_front(const backend& copier, const uint32_t index, const bool profiling, const std::chrono::microseconds linger)
+		    : jobs(linger), behind_jobs(copier, index, profiling) {}
+
+		std::map<size_t, lane_front> lanes;
 		job_queue jobs;
-		/// Only the submission thread uses the rest.
-		device_state device;
-		std::map<size_t, sycl::queue> queues;
-		std::map<size_t, stream> lanes;
+		/// Only the submission thread uses it.
+		submitter behind_jobs;
+	};
 
-		stream& stream_of(const size_t lane) {
-			if(const auto known = lanes.find(lane); known != lanes.end()) { return known->second; }
-			const auto& queue = queues.at(lane);
-			if(device.kind == nullptr) { device.kind = std::make_shared<queue_kind>(queue); }
-			return lanes.try_emplace(lane, device, lane, queue).first->second;
-		}
+	/// A copy through the host that has started.
+	struct crossing {
+		std::shared_ptr<ticket> copy;
+		std::shared_ptr<owned_request> request;
+		uint64_t share_id;
 	};
 
 	log_route m_log;
 	std::vector<sycl::queue> m_context_holders;
 	backend m_backend;
-	std::deque<submitter> m_submitters;
+	bool m_is_timed;
+	waker m_wake;
+	std::map<std::type_index, std::string> m_kernel_names;
+	std::deque<device_front> m_devices;
+	/// The lower index comes first.
+	std::set<std::pair<uint32_t, uint32_t>> m_peers;
+	memory_map m_memory;
+	std::vector<crossing> m_crossings;
+	uint64_t m_last_share_id = 0;
+
+	static bool is_pending(const std::shared_ptr<ticket>& issued) { return issued != nullptr && !issued->m_is_complete; }
+
+	const char* name_of(const std::type_info& launcher) {
+		if(!m_is_timed) return "";
+		const auto [entry, is_new] = m_kernel_names.try_emplace(launcher);
+		if(is_new) { entry->second = kernel_name(launcher); }
+		return entry->second.c_str();
+	}
+
+	[[nodiscard]] copy_route route(const uint32_t device, const cze_copy& request) const {
+		const auto source = m_memory.place_of(request.source), dest = m_memory.place_of(request.dest);
+		const bool is_between_devices = source < m_devices.size() && dest < m_devices.size() && source != dest;
+		if(is_between_devices && m_peers.count(std::minmax(source, dest)) == 0) {
+			return {dest, source, false, size_in_bytes(request) > long_crossing_bytes};
+		}
+		// The call for a download to pageable memory blocks to its end.
+		const bool is_long = dest == pageable_memory || (source == pageable_memory && size_in_bytes(request) > long_upload_bytes);
+		return {device, std::nullopt, source != pageable_memory && dest != pageable_memory, is_long};
+	}
+
+	/// Calls `start` now or, if the work must wait on the host, when a poll has seen the work before it end.
+	template <typename Start>
+	void issue(const uint32_t device, const size_t lane, const std::shared_ptr<ticket>& work, const bool needs_idle_lane, Start start) {
+		auto& front = m_devices.at(device).lanes[lane];
+		// Celerity makes a device's queues in the order of their lanes, so one whose work is held or goes aside is made now.
+		if(needs_idle_lane && !front.is_introduced) { push(device, lane, [](submitter& /* submitter */) {}); }
+		auto before = std::exchange(front.last, work);
+		if(is_pending(before) && (needs_idle_lane || before->m_is_aside || before->is_held())) {
+			work->m_before = std::move(before);
+			work->m_start = std::move(start);
+		} else {
+			start();
+		}
+	}
+
+	void start_copy(const std::shared_ptr<ticket>& copy, const submitter::side_lane_id place, const copy_route way,
+	    const std::shared_ptr<owned_request>& owned, const issue_time issued) {
+		auto request = owned->get();
+		const size_t lane = place.second;
+		// A copy must follow its own lane's kernels anyway.
+		if(has_kernel(way.executor, way.executor == place.first ? std::optional(lane) : std::nullopt)) { request.flags |= CZE_COPY_COMPUTE_BUSY; }
+		if(way.downloader.has_value()) {
+			if(has_kernel(*way.downloader, std::nullopt)) { request.flags |= CZE_COPY_OTHER_COMPUTE_BUSY; }
+			request.share_id = share_id(copy, owned);
+		}
+		// The request points into `owned`. Every device has a lane 0, by which its thread can be woken.
+		push(way.executor, copy->m_is_aside ? 0 : lane,
+		    [own = copy->m_submission, is_aside = copy->m_is_aside, place, way, owned, request, issued](submitter& submitter) {
+			    is_aside ? submitter.copy_aside(own, place, request, issued, way.is_long) : submitter.copy(*own, place.second, request, issued, way.is_direct);
+		    });
+	}
+
+	/// Whether the device has been given a kernel that has not ended, on any lane but this.
+	[[nodiscard]] bool has_kernel(const uint32_t device, const std::optional<size_t> except) const {
+		const auto& lanes = m_devices[device].lanes;
+		return std::any_of(lanes.begin(), lanes.end(), [&](const auto& lane) {
+			return lane.first != except && is_pending(lane.second.last_kernel) && !lane.second.last_kernel->is_held();
+		});
+	}
+
+	/// Nothing writes a source while a copy of it is pending, so a copy of the same boxes can share that one's download.
+	uint64_t share_id(const std::shared_ptr<ticket>& copy, const std::shared_ptr<owned_request>& request) {
+		const auto has_ended = [](const crossing& other) { return !is_pending(other.copy); };
+		m_crossings.erase(std::remove_if(m_crossings.begin(), m_crossings.end(), has_ended), m_crossings.end());
+		const auto twin = std::find_if(m_crossings.begin(), m_crossings.end(), [&](const crossing& other) { return other.request->reads_the_same(*request); });
+		const auto id = twin != m_crossings.end() ? twin->share_id : ++m_last_share_id;
+		m_crossings.push_back({copy, request, id});
+		return id;
+	}
+
+	/// Has the device's submission thread call `job(submitter&)`.
+	template <typename Job>
+	void push(const uint32_t device, const size_t lane, Job job) {
+		auto& own = m_devices[device];
+		const bool is_new_lane = !std::exchange(own.lanes[lane].is_introduced, true);
+		if(own.jobs.push([&own, job = std::move(job)]() mutable { job(own.behind_jobs); }, is_new_lane)) {
+			m_wake(device, lane, [&own, lane](sycl::queue& queue) {
+				own.behind_jobs.introduce(lane, queue);
+				own.jobs.serve();
+			});
+		}
+	}
 };
 
 } // namespace cze::detail

@@ -60,7 +60,7 @@ impl Chooser {
             let fallback = (lacking == Lacking::Kernel).then_some(Fallback::NoTableMemory).or(decision.fallback);
             Ok::<_, Error>(Decision { fallback, ..decision })
         };
-        if !ends.any(Location::is_pageable) {
+        if !transfer.is_buffered() {
             let may_relay = lacking == Lacking::Nothing && may_relay(runner, devices, transfer);
             return decide_for(own, plan, ends, may_relay).map(Choice::from);
         }
@@ -80,7 +80,8 @@ impl Chooser {
             Some(decision) => decision,
             None => decide_for(own, &Plan::of_blocks(&[]), Ends { source: buffer, dest: buffer }, false)?,
         };
-        Ok(Choice { whole: Decision { way: Way::Staged, ..whole }, legs })
+        let way = if ends.any(Location::is_on_host) { Way::Staged } else { Way::ThroughHost };
+        Ok(Choice { whole: Decision { way, ..whole }, legs })
     }
 
     /// The decision to leave one run to the caller's own queue, if that would copy it at no greater cost.
@@ -92,7 +93,7 @@ impl Chooser {
         let may_go_wrong = transfer.needs_flush
             || ends.direction() == Direction::DeviceToHost
             || timeline.device.failed(ends.direction()).iter().any(|(_, strategy)| strategy == Strategy::Plain)
-            || ends.any(Location::is_pageable)
+            || transfer.is_buffered()
             || !ends.allows_compute_copies(&timeline.device)
             || (timeline.observer.profiling && ends.may_be_copied_on_cpu(plan));
         // The first use of a peer's allocation must be ours, since only we keep two imports apart.
@@ -129,13 +130,14 @@ impl Chooser {
             commands.sum::<u64>().saturating_mul(shape.blocks) / shape.blocks.clamp(1, SAMPLED_BLOCKS as u64)
         });
         // A kernel that came after the lane's own work there would hold up only what is appended now.
-        let may_follow = is_own && link != Link::Within && (!transfer.compute_busy || self.behind_kernel);
+        let may_follow =
+            !transfer.is_buffered() && link != Link::Within && (!transfer.compute_busy || self.behind_kernel);
         Situation {
             shape,
             link,
             region_commands,
             methods: methods.prefer(|engine, _| !device.is_blocked(engine)),
-            compute_busy: transfer.compute_busy,
+            compute_busy: if is_own { transfer.compute_busy } else { transfer.other_compute_busy },
             // A flush runs on the compute engine, and the copy engine would wait for it.
             follows_compute: (may_follow && own.timeline.ended() < self.compute_until) || transfer.needs_flush,
             may_relay: false,

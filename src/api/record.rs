@@ -29,14 +29,8 @@ pub(super) fn record(
     let (&Decision { way, engine, strategy, reason, fallback }, summary) = (decision, transfer.summary(decision));
     let is_split = (way, strategy) == (Way::Direct, Strategy::Region) && commands > summary.shape.blocks;
     tally.add_request(&summary, commands, fallback.or(is_split.then_some(Fallback::DriverLimit)));
-    let how = match way {
-        Way::Direct => "",
-        Way::Relayed => ", packed on its way with the help of the peer",
-        Way::Staged => ", staged",
-        Way::Handed => ", handed over",
-    };
-    let device = &lane.device;
-    log::debug!("{device}: {summary}, {commands} command(s){how}, {} engine, since {}", engine.name(), reason.text());
+    let (device, route, why) = (&lane.device, way.name(), reason.text());
+    log::debug!("{device}: {summary}, {commands} command(s), {route}, {} engine, since {why}", engine.name());
     if !timed {
         return;
     }
@@ -59,7 +53,8 @@ pub(super) fn record(
         misalignment: transfer.ends.map(|side| side.base as u8 % 16).both(),
         element_size: request.element_size,
         boxes: request.boxes.into(),
-        flags: flags.0,
+        flags: flags.bits,
+        waited_ns: flags.waited_ns,
         way,
         engine,
         strategy,

@@ -13,8 +13,8 @@ use crate::queue::{Event, Timeline, Watch};
 use level_zero_sys::ze_event_handle_t;
 
 impl Lane {
-    /// Submits a copy between raw pointers. It keeps no reference into `copy`. With pageable memory it waits for all that
-    /// the copy follows, and returns when the CPU has done its part.
+    /// Submits a copy between raw pointers. It keeps no reference into `copy`. With pageable memory, or with that of a
+    /// GPU which is no peer, it first waits for all that the copy follows, and returns when the last piece is under way.
     ///
     /// # Safety
     /// The bytes of the boxes are valid at both pointers. Until the copy is done they stay so, nothing else writes
@@ -38,9 +38,27 @@ impl Lane {
     pub(super) unsafe fn submit(&self, copy: &RawCopy, flags: Flags, is_thorough: bool) -> Result<Event> {
         let (since, plan) = (self.begin()?, &copy.request.check()?);
         self.admit_waits(copy.after, copy.after_native)?;
-        let transfer = &self.transfer(copy, plan, self.locate(copy, plan, is_thorough)?, flags, since);
+        let transfer = self.locate(copy, plan, flags, since, is_thorough)?;
         let mut submitter = lock(&self.submitter);
-        let Submitter { chooser, runner, .. } = submitter.as_mut().expect("only `drop` takes it");
+        let submitter = submitter.as_mut().expect("only `drop` takes it");
+        // SAFETY: the caller's promise.
+        match unsafe { self.carry_out(submitter, &transfer, flags) } {
+            Err(error) if self.gives_up_link(&transfer, &error) => {
+                // SAFETY: likewise, and the first try has ended.
+                unsafe { self.carry_out(submitter, &Transfer { lacks_link: true, ..transfer }, flags) }
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::copy_raw`].
+    unsafe fn carry_out(
+        &self,
+        Submitter { chooser, runner, .. }: &mut Submitter,
+        transfer: &Transfer,
+        flags: Flags,
+    ) -> Result<Event> {
         runner.own().catch_up()?;
         for lacking in [Lacking::Nothing, Lacking::Relay, Lacking::Kernel] {
             let choice = chooser.choose(runner, &self.backend.0.fleet.devices, transfer, lacking)?;
@@ -54,6 +72,14 @@ impl Lane {
         unreachable!("native copies need neither a table nor a relay's buffer")
     }
 
+    /// The driver maps a peer's allocation at the first copy, and calls any failure to do so a lack of memory.
+    fn gives_up_link(&self, transfer: &Transfer, error: &Error) -> bool {
+        let is_refusal = !transfer.is_buffered() && error.kind() == ErrorKind::OutOfMemory && !error.commands_may_run();
+        let peers =
+            transfer.ends.both().into_iter().filter_map(|side| side.peer_of(&self.device)).filter(|_| is_refusal);
+        peers.inspect(|&peer| self.backend.0.fleet.give_up_link(self.device.index, peer, error.clone())).count() > 0
+    }
+
     /// For a caller with an in-order queue of its own. If that queue would copy the request at no greater cost, and so
     /// save an exchange of events, this counts the request and returns its run for the caller to copy. Otherwise nothing
     /// has happened.
@@ -62,7 +88,7 @@ impl Lane {
         if plan.shape().runs != 1 || !copy.after.is_empty() || !copy.after_native.is_empty() {
             return Ok(None);
         }
-        let transfer = &self.transfer(copy, plan, self.locate(copy, plan, false)?, flags, since);
+        let transfer = &self.locate(copy, plan, flags, since, false)?;
         let mut submitter = lock(&self.submitter);
         let Submitter { chooser, runner, last_handed } = submitter.as_mut().expect("only `drop` takes it");
         runner.own().catch_up().and_then(|()| self.device.alive())?;
@@ -80,7 +106,7 @@ impl Lane {
     /// Refuses what [`Self::copy_raw`] would refuse, and tells whether that call would wait for the copy's turn.
     pub(crate) fn check(&self, copy: &RawCopy) -> Result<bool> {
         self.admit_waits(copy.after, copy.after_native)?;
-        Ok(self.locate(copy, &copy.request.check()?, false)?.any(Location::is_pageable))
+        Ok(self.locate(copy, &copy.request.check()?, Flags::NONE, Timestamp::now(), false)?.is_buffered())
     }
 
     /// Gives the time at which the request came.
@@ -104,35 +130,35 @@ impl Lane {
     }
 
     /// Locates the memory, and refuses what the lane must not touch.
-    fn locate(&self, copy: &RawCopy, plan: &Plan, is_thorough: bool) -> Result<Ends> {
-        let fleet = &self.backend.0.fleet;
-        let ends = self.locator(is_thorough).locate(plan, copy.source, copy.dest)?;
-        for (side, location) in [("source", ends.source), ("destination", ends.dest)] {
-            let Some(peer) = location.peer_of(&self.device).map(|peer| &fleet.devices[peer]) else { continue };
-            if let Some(obstacle) = fleet.known_obstacle(self.device.index, peer.index) {
-                let step = "copy through host memory instead";
-                return no_peer_access(format!(
-                    "{} has no peer access to the {side} on {peer}: {obstacle}; {step}",
-                    self.device
-                ));
-            }
-            peer.alive()?;
-        }
-        Ok(ends)
-    }
-
-    fn transfer<'a>(
+    fn locate<'a>(
         &self,
         copy: &RawCopy<'a>,
         plan: &'a Plan,
-        ends: Ends,
         flags: Flags,
         since: Timestamp,
-    ) -> Transfer<'a> {
-        let waits = Waits { events: copy.after, natives: copy.after_native, even_if_ended: false };
-        let compute_busy = flags.contains(Flags::COMPUTE_BUSY);
-        let needs_flush = flags.contains(Flags::UNFLUSHED) && self.may_meet_cached_writes(&ends);
-        Transfer { plan, ends, waits, compute_busy, needs_flush, keeps: &[], since }
+        is_thorough: bool,
+    ) -> Result<Transfer<'a>> {
+        let (fleet, ends) = (&self.backend.0.fleet, self.locator(is_thorough).locate(plan, copy.source, copy.dest)?);
+        let mut lacks_link = false;
+        for (side, location) in [("source", ends.source), ("destination", ends.dest)] {
+            let Some(other) = location.peer_of(&self.device).map(|other| &fleet.devices[other]) else { continue };
+            // Pinned memory and events are one driver's.
+            if other.gpu.driver != self.device.gpu.driver {
+                let step = "they belong to different drivers; copy through host memory, on a lane of each";
+                return no_peer_access(format!("{} has no peer access to the {side} on {other}: {step}", self.device));
+            }
+            other.alive()?;
+            lacks_link |= fleet.known_obstacle(self.device.index, other.index).is_some();
+        }
+        Ok(Transfer {
+            waits: Waits { events: copy.after, natives: copy.after_native, even_if_ended: false },
+            lacks_link,
+            compute_busy: flags.contains(Flags::COMPUTE_BUSY),
+            other_compute_busy: flags.contains(Flags::OTHER_COMPUTE_BUSY),
+            share_id: flags.share_id,
+            needs_flush: flags.contains(Flags::UNFLUSHED) && self.may_meet_cached_writes(&ends),
+            ..Transfer::new(plan, ends, since)
+        })
     }
 
     fn may_meet_cached_writes(&self, ends: &Ends) -> bool {

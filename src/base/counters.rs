@@ -23,17 +23,19 @@ pub struct Counters {
     /// Copy and kernel commands that the library sent to the driver. The caller sent one more for each of
     /// [`Self::handed_back`].
     pub commands: u64,
-    /// Contiguous runs: the commands that copying row by row would have sent. Those that were handed back count too.
+    /// Contiguous runs: the commands that copying row by row would have sent. Those that were handed over count too.
     pub runs: u64,
     /// The most events that the lanes' pools have held at once.
     pub peak_events: u64,
-    /// Requests, by [`Engine`](crate::Engine). Those that were handed back count for neither.
+    /// Requests, by [`Engine`](crate::Engine). Those that were handed over count for neither.
     pub engines: [u64; 2],
     /// Requests that two peers packed and unpacked.
     pub relayed: u64,
     /// Requests that the CPU packed or unpacked.
     pub staged: u64,
-    /// Requests that were handed back to the caller's queue.
+    /// Requests between GPUs that went through pinned memory.
+    pub through_host: u64,
+    /// Requests that were handed over to the caller's queue.
     pub handed_back: u64,
     /// Requests by size: under 16 bytes, under 256, and so on by sixteen; the last has the rest.
     pub sizes: [u64; 8],
@@ -60,13 +62,13 @@ impl fmt::Display for Counters {
         for (fallback, count) in Fallback::ALL.iter().zip(self.fallbacks).filter(|(_, count)| *count > 0) {
             writeln!(f, "fallbacks: {count}, because {}", fallback.reason())?;
         }
-        // A run that was handed back costs the caller's queue one command.
+        // A run that was handed over costs the caller's queue one command.
         let commands = self.commands + self.handed_back;
         writeln!(f, "commands: {commands} (row by row: {}); peak events: {}", self.runs, self.peak_events)?;
-        let Self { engines: [compute, copy], relayed, staged, handed_back, .. } = self;
+        let Self { engines: [compute, copy], relayed, staged, through_host, handed_back, .. } = self;
         writeln!(
             f,
-            "engines: compute {compute}, copy {copy}; relayed {relayed}, staged {staged}, handed back {handed_back}"
+            "engines: compute {compute}, copy {copy}; relayed {relayed}, staged {staged}, through the host {through_host}, handed over {handed_back}"
         )?;
         let classes = SIZE_CLASSES.iter().zip(self.sizes).filter(|(_, count)| *count > 0);
         let classes =
@@ -102,6 +104,7 @@ impl Tally {
             Way::Direct => {}
             Way::Relayed => counters.relayed += 1,
             Way::Staged => counters.staged += 1,
+            Way::ThroughHost => counters.through_host += 1,
             Way::Handed => counters.handed_back += 1,
         }
         if way != Way::Handed {

@@ -54,7 +54,7 @@ impl Engine {
 
 /// By which way a request's bytes travel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Way {
     /// From the source to the destination.
@@ -65,6 +65,15 @@ pub enum Way {
     Staged,
     /// By the caller's own queue, which needs no events to order it.
     Handed,
+    /// Downloaded by one GPU and uploaded by another, through pinned memory, since they are not peers.
+    ThroughHost,
+}
+
+impl Way {
+    /// The name in logs and summaries.
+    pub fn name(self) -> &'static str {
+        ["direct", "relayed", "staged", "handed over", "through the host"][self as usize]
+    }
 }
 
 /// From where to where a copy goes.

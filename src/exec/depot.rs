@@ -1,22 +1,52 @@
-//! A device's pinned buffers, which all lanes share.
+//! A device's pinned buffers, and its latest downloads into them. All lanes share both.
 
 use crate::base::error::Result;
 use crate::base::lock;
 use crate::base::pool::{Lease, Pool};
-use crate::queue::Device;
+use crate::queue::{Device, Event, State};
 use crate::ze;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 /// The sizes that buffers come in.
 pub(super) const SIZES: [u64; 4] = [32 << 10, 128 << 10, 512 << 10, 2 << 20];
 
+/// Copies that share a source keep within a few pieces of each other, since the same link paces them.
+const KEPT_DOWNLOADS: usize = 16;
+
+/// Which bytes a piece holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct PieceId {
+    pub share_id: u64,
+    pub index: usize,
+    /// These of its request, so that a caller's slip with the id is less likely to give wrong bytes.
+    pub first_address: u64,
+    pub bytes: u64,
+}
+
+/// A piece in a buffer, with the step that puts it there or takes it out.
+#[derive(Clone, Debug)]
+pub(super) struct Piece {
+    pub buffer: Lease<ze::Allocation>,
+    pub event: Event,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Depot {
+    downloads: [Mutex<Option<(PieceId, Piece)>>; KEPT_DOWNLOADS],
     /// By size. A buffer comes back when the steps that use it have ended.
     buffers: [Mutex<Pool<ze::Allocation>>; SIZES.len()],
 }
 
 impl Depot {
+    /// The place for this piece's download, which is empty unless that can be shared. Whoever fills it keeps the others waiting.
+    pub(super) fn download(&self, id: PieceId) -> MutexGuard<'_, Option<(PieceId, Piece)>> {
+        // The factor keeps the pieces of consecutive requests apart.
+        let mut place =
+            lock(&self.downloads[((id.share_id as usize % KEPT_DOWNLOADS) * 5 + id.index) % KEPT_DOWNLOADS]);
+        place.take_if(|(other, piece)| *other != id || !matches!(piece.event.state(), State::Pending | State::Done));
+        place
+    }
+
     /// A buffer of at least this size, which is at most the largest.
     pub(super) fn take(&self, device: &Device, bytes: u64) -> Result<Lease<ze::Allocation>> {
         let class = SIZES.partition_point(|&size| size < bytes);

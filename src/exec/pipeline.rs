@@ -3,33 +3,24 @@
 //!
 //! The library has no thread for this, so the call waits for the request's turn, and then for each buffer.
 
-use super::depot::{Depot, SIZES};
+use super::depot::{Depot, Piece, PieceId, SIZES};
 use super::steps::Leg;
 use super::submission::Submission;
-use super::transfer::{Choice, Ends, Location, Transfer, Waits};
-use crate::base::clock::{Timestamp, wait_until};
+use super::transfer::{Choice, Ends, Location, Transfer};
+use crate::base::clock::wait_until;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::pool::Lease;
 use crate::base::sides::Sides;
 use crate::base::words::Engine;
 use crate::kernel::copy_on_cpu;
 use crate::plan::trace::Place;
 use crate::plan::{Block, Cutter, Decision, Plan};
 use crate::queue::{Device, Event};
-use crate::ze;
 use std::sync::Arc;
 
 const PIECES_IN_FLIGHT: usize = 4;
 
 /// The blocks of the pieces in flight: into each one's buffer, and out of it. A lane keeps the vectors.
 pub(super) type Blocks = [Sides<Vec<Block>>; PIECES_IN_FLIGHT];
-
-/// A piece that a device has been given.
-struct Piece {
-    buffer: Lease<ze::Allocation>,
-    /// The last step that uses the buffer.
-    event: Event,
-}
 
 pub(super) struct Pipeline<'a, 'b> {
     pub submission: &'a mut Submission<'b>,
@@ -47,13 +38,7 @@ impl Pipeline<'_, '_> {
     /// As for [`Submission::append`], for the whole request.
     pub unsafe fn run(&mut self, blocks: &mut Blocks) -> Result<Option<Event>> {
         let Leg { plan, ends, .. } = self.whole;
-        // SAFETY: the caller's promise.
-        self.wait("its turn", || unsafe { self.turn_has_come() })?;
-        self.submission.waits = Waits::default();
-        if self.whole.needs_flush && ends.any(Location::is_on_host) {
-            let flush = self.barrier(Engine::Compute, None, false)?;
-            self.wait("a flush of the cache", || flush.poll())?;
-        }
+        self.await_turn()?;
         if ends.source.is_on_host() && ends.dest.is_on_host() {
             // SAFETY: the caller's promise.
             unsafe { copy_on_cpu(plan.blocks(), ends.map(|side| side.base)) };
@@ -62,7 +47,9 @@ impl Pipeline<'_, '_> {
 
         let (bytes, halves) = (plan.shape().bytes, Sides { source: plan.packing(), dest: plan.unpacking() });
         let mut cutters = halves.map(|half| Cutter::new(half.blocks()));
-        let size = *SIZES[1..].iter().rfind(|&&size| size * PIECES_IN_FLIGHT as u64 <= bytes).unwrap_or(&SIZES[1]);
+        // Between two GPUs, a halo takes no more commands than it must. The CPU is slower, so it overlaps sooner.
+        let pieces_wanted = if ends.any(Location::is_on_host) { PIECES_IN_FLIGHT as u64 } else { 0 };
+        let size = *SIZES[1..].iter().rfind(|&&size| size * pieces_wanted <= bytes).unwrap_or(&SIZES[1]);
         let count = bytes.div_ceil(size) as usize;
         let ends_on_own = ends.dest.device().or(ends.source.device()) == Some(self.whole.device.index);
         let (mut in_flight, mut last): ([Option<Piece>; PIECES_IN_FLIGHT], _) = (Default::default(), None);
@@ -107,10 +94,21 @@ impl Pipeline<'_, '_> {
     ) -> Result<Option<Piece>> {
         let (whole, ends, devices) = (self.whole, self.whole.ends, self.devices);
         let owner = ends.source.device().or(ends.dest.device()).expect("the CPU copies between two host sides");
-        let buffer = self.depots[owner].take(&devices[owner], plans.source.shape().bytes)?;
+        let (share_id, first_address) =
+            (self.submission.transfer.share_id, ends.source.base as u64 + whole.plan.source_span().start);
+        let id = PieceId { share_id, index, first_address, bytes: whole.plan.shape().bytes };
+        let is_between_devices = !ends.any(Location::is_on_host);
+        let place = (is_between_devices && share_id != 0).then(|| self.depots[owner].download(id));
+        let shared = place.as_ref().and_then(|place| place.as_ref()).map(|(_, piece)| piece.clone());
+        let buffer = match &shared {
+            Some(piece) => piece.buffer.clone(),
+            None => self.depots[owner].take(&devices[owner], plans.source.shape().bytes)?,
+        };
         let (pinned, keeps) = (Location::at(buffer.pointer(), Place::Pinned), std::slice::from_ref(&buffer));
+        // Each piece may be the first that this request downloads, if it has shared the others.
+        let needs_flush = whole.needs_flush && (index == 0 || is_between_devices);
         let leg = |side: Location, plan, ends, decision: Option<Decision>| {
-            let (device, needs_flush) = (&*devices[side.device()?], whole.needs_flush && index == 0);
+            let device = &*devices[side.device()?];
             Some(Leg {
                 device,
                 on_helper: device.index != whole.device.index,
@@ -121,17 +119,25 @@ impl Pipeline<'_, '_> {
                 keeps,
             })
         };
-        let first = leg(ends.source, &plans.source, Ends { dest: pinned, ..ends }, self.choice.legs.source);
-        let second = leg(ends.dest, &plans.dest, Ends { source: pinned, ..ends }, self.choice.legs.dest);
-        if !self.submission.reserve(first.iter().chain(&second), ends_request)? {
+        let download = leg(ends.source, &plans.source, Ends { dest: pinned, ..ends }, self.choice.legs.source);
+        let upload = leg(ends.dest, &plans.dest, Ends { source: pinned, ..ends }, self.choice.legs.dest);
+        // Another device can wait only for a helper's events.
+        let first =
+            download.filter(|_| is_between_devices && shared.is_none()).map(|leg| Leg { on_helper: true, ..leg });
+        let last = upload.or(download).expect("a side is on a device");
+        if !self.submission.reserve(first.iter().chain([&last]), ends_request)? {
             return Ok(None);
         }
-        // SAFETY: the caller's promise. No step uses the buffer yet, and those that will keep it.
+        // SAFETY: the caller's promise. No step writes the buffer but this piece's first, and all that use it keep it.
         let event = unsafe {
-            if first.is_none() {
+            if ends.source.is_on_host() {
                 copy_on_cpu(plans.source.blocks(), Sides { source: ends.source.base, dest: pinned.base });
             }
-            self.submission.append(&first.or(second).expect("a side is on a device"), [before, None], ends_request)?
+            let downloaded = first.map(|first| self.submission.append(&first, [None, None], false)).transpose()?;
+            if let Some((mut place, event)) = place.zip(downloaded.clone()) {
+                *place = Some((id, Piece { buffer: buffer.clone(), event }));
+            }
+            self.submission.append(&last, [downloaded.or(shared.map(|piece| piece.event)), before], ends_request)?
         };
         Ok(Some(Piece { buffer, event }))
     }
@@ -157,27 +163,26 @@ impl Pipeline<'_, '_> {
             Leg { plan: &Plan::of_blocks(&[]), decision: Decision { engine, ..self.whole.decision }, ..self.whole };
         let leg = Leg { ends: leg.ends.map(|side| Location::at(side.base, Place::Pinned)), ..leg };
         self.submission.reserve([&leg], ends_request)?;
-        // SAFETY: it touches no memory, and waits for no native event.
+        // SAFETY: it touches no memory, and the caller of `run` vouches for the native events.
         unsafe { self.submission.append(&leg, [after, None], ends_request) }
     }
 
-    /// Whether all that the request follows has ended.
-    ///
-    /// # Safety
-    /// Its native events are live.
-    unsafe fn turn_has_come(&self) -> Result<bool> {
-        let (own, device, Transfer { waits, .. }) =
-            (&self.submission.channels.own, self.whole.device, self.submission.transfer);
-        let _ = device.check(Timestamp::now());
-        let mut has_come = own.timeline.advance().and_then(|()| own.timeline.last())?.is_none();
-        for event in waits.events {
-            has_come = has_come && event.poll().map_err(Error::first_cause)?;
+    /// Waits until all that the request follows has ended, so that no engine waits for it on another's behalf.
+    fn await_turn(&mut self) -> Result<()> {
+        let Transfer { waits, .. } = self.submission.transfer;
+        // Another thread may be asking about a native event, so the GPU waits for those. And the CPU sees no cache.
+        if !waits.natives.is_empty() || (self.whole.needs_flush && self.whole.ends.any(Location::is_on_host)) {
+            let passed = self.barrier(Engine::Compute, None, false)?;
+            return self.wait("its turn", || passed.poll());
         }
-        for &native in waits.natives {
-            // SAFETY: the caller's promise.
-            has_come = has_come && unsafe { ze::Event::query_raw(native) }.map_err(|why| device.blame(why))?;
-        }
-        Ok(has_come)
+        let own = &self.submission.channels.own;
+        self.wait("its turn", || {
+            let is_idle = own.catch_up().and_then(|()| own.timeline.last())?.is_none();
+            waits
+                .events
+                .iter()
+                .try_fold(is_idle, |has_come, event| Ok(has_come && event.poll().map_err(Error::first_cause)?))
+        })
     }
 
     /// A kernel may rightly run for hours, so this gives up only behind a command that is known to be stuck.
@@ -192,8 +197,8 @@ impl Pipeline<'_, '_> {
                 return Err(Error::new(ErrorKind::Timeout, message));
             }
             log::warn!(
-                "a copy on {} has waited over {patience:?} for {what}; its call blocks until then, so signal its events \
-                 from another thread, or use pinned memory",
+                "a copy on {} has waited over {patience:?} for {what}; its call blocks until then, so any event that it \
+                 waits for must be signalled by another thread",
                 self.whole.device
             );
             patience = patience.saturating_mul(10);

@@ -69,7 +69,9 @@ impl Runner {
         // SAFETY: the caller's promise. What the library owns is held by the steps that use it.
         let outcome = unsafe {
             match (choice.whole.way, transfer.ends.source.device()) {
-                (Way::Staged, _) => Pipeline { submission, devices, depots, whole, choice }.run(blocks),
+                (Way::Staged | Way::ThroughHost, _) => {
+                    Pipeline { submission, devices, depots, whole, choice }.run(blocks)
+                }
                 (Way::Relayed, Some(peer)) => relay(submission, whole, &devices[peer], &mut relay_buffers[peer]),
                 _ => direct(submission, whole),
             }

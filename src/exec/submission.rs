@@ -57,7 +57,7 @@ pub(super) struct Submission<'a> {
     /// The copies and launches that the driver has taken.
     pub commands: u64,
     /// What the first step on the lane's own channel waits for. The later ones follow that.
-    pub waits: Waits<'a>,
+    waits: Waits<'a>,
 }
 
 impl<'a> Submission<'a> {

@@ -100,8 +100,13 @@ pub(crate) struct Transfer<'a> {
     pub plan: &'a Plan<'a>,
     pub ends: Ends,
     pub waits: Waits<'a>,
-    /// Whether the caller knows of a kernel that the compute engine would run first.
+    /// Whether a side is on a GPU that the lane's device cannot reach.
+    pub lacks_link: bool,
+    /// Whether the caller knows of a kernel that the compute engine would run first: on the lane's device, and on another.
     pub compute_busy: bool,
+    pub other_compute_busy: bool,
+    /// Requests that have the same one, unless it is 0, read the same bytes.
+    pub share_id: u64,
     /// Whether kernels may have left writes in the caches of the devices that it touches.
     pub needs_flush: bool,
     /// Memory that must outlive a direct copy, for a probe that may not wait for its end.
@@ -124,7 +129,18 @@ impl From<Decision> for Choice {
     }
 }
 
-impl Transfer<'_> {
+impl<'a> Transfer<'a> {
+    /// A direct copy that waits for nothing, and of whose surroundings nothing is known.
+    pub fn new(plan: &'a Plan<'a>, ends: Ends, since: Timestamp) -> Self {
+        let (waits, lacks_link, compute_busy, other_compute_busy, share_id, needs_flush, keeps) = Default::default();
+        Self { plan, ends, waits, lacks_link, compute_busy, other_compute_busy, share_id, needs_flush, keeps, since }
+    }
+
+    /// Whether it must go through pinned buffers.
+    pub fn is_buffered(&self) -> bool {
+        self.lacks_link || self.ends.any(Location::is_pageable)
+    }
+
     pub fn summary(&self, decision: &Decision) -> Summary {
         let Decision { way, engine, strategy, .. } = *decision;
         Summary { direction: self.ends.direction(), shape: self.plan.shape(), strategy, engine, way }

@@ -64,12 +64,16 @@ pub struct cze_copy {
     /// Together with `native_wait_event_count`, at most 4096.
     pub wait_event_count: usize,
     /// `ze_event_handle_t`s that must be signalled first. Do not reset or destroy them until this copy is done.
-    /// The call may query them, for a copy of pageable memory.
     pub native_wait_events: *const *mut c_void,
     /// Their number.
     pub native_wait_event_count: usize,
     /// 0, or any of the `CZE_COPY_*` bits. Unknown bits are refused.
     pub flags: u64,
+    /// 0, or a number that only copies have which read the same boxes of the same source, with no write to those between
+    /// the first copy and the last. If they go through the host, they can then share one download.
+    pub share_id: u64,
+    /// For the trace: how long ago the program asked for this copy, if the caller has kept it waiting.
+    pub waited_ns: u64,
 }
 
 /// For `cze_copy.flags`: the device has a kernel to run that this copy need not follow, so the copy engine would start it
@@ -85,8 +89,12 @@ pub const CZE_COPY_UNFLUSHED: u64 = 2;
 /// then be handed short runs to and from peers too. `cze::sycl_lane` sets it by itself.
 pub const CZE_COPY_QUEUE_ON_COMPUTE: u64 = 4;
 
-const _: () = assert!(CZE_COPY_COMPUTE_BUSY == Flags::COMPUTE_BUSY.0 && CZE_COPY_UNFLUSHED == Flags::UNFLUSHED.0);
-const _: () = assert!(CZE_COPY_QUEUE_ON_COMPUTE == Flags::QUEUE_ON_COMPUTE.0);
+/// For `cze_copy.flags`: like `CZE_COPY_COMPUTE_BUSY`, for the other device of a copy through the host.
+pub const CZE_COPY_OTHER_COMPUTE_BUSY: u64 = 8;
+
+const _: () = assert!(CZE_COPY_COMPUTE_BUSY == Flags::COMPUTE_BUSY.bits && CZE_COPY_UNFLUSHED == Flags::UNFLUSHED.bits);
+const _: () = assert!(CZE_COPY_QUEUE_ON_COMPUTE == Flags::QUEUE_ON_COMPUTE.bits);
+const _: () = assert!(CZE_COPY_OTHER_COMPUTE_BUSY == Flags::OTHER_COMPUTE_BUSY.bits);
 
 /// One contiguous run.
 #[repr(C)]
@@ -124,7 +132,10 @@ unsafe fn read_copy<'a>(copy: *const cze_copy) -> Result<(RawCopy<'a>, Flags)> {
     // `ze_event_handle_t` as a pointer.
     unsafe {
         let copy = read_sized(copy, "cze_copy", offset_of!(cze_copy, wait_events))?;
-        if copy.flags & !(CZE_COPY_COMPUTE_BUSY | CZE_COPY_UNFLUSHED | CZE_COPY_QUEUE_ON_COMPUTE) != 0 {
+        if copy.flags
+            & !(CZE_COPY_COMPUTE_BUSY | CZE_COPY_UNFLUSHED | CZE_COPY_QUEUE_ON_COMPUTE | CZE_COPY_OTHER_COMPUTE_BUSY)
+            != 0
+        {
             let message = format!(
                 "the flags {:#x} have a bit that this version of the library lacks; zero the struct, or update the library",
                 copy.flags
@@ -140,7 +151,8 @@ unsafe fn read_copy<'a>(copy: *const cze_copy) -> Result<(RawCopy<'a>, Flags)> {
         let after = event::borrow_all(array(copy.wait_events, copy.wait_event_count, MAX_WAITS, "wait_events", kind)?)?;
         let after_native =
             array(copy.native_wait_events.cast(), copy.native_wait_event_count, MAX_WAITS, "native_wait_events", kind)?;
-        Ok((RawCopy { source: copy.source, dest: copy.dest, request, after, after_native }, Flags(copy.flags)))
+        let flags = Flags { bits: copy.flags, share_id: copy.share_id, waited_ns: copy.waited_ns };
+        Ok((RawCopy { source: copy.source, dest: copy.dest, request, after, after_native }, flags))
     }
 }
 
@@ -176,7 +188,8 @@ pub unsafe extern "C" fn cze_lane_create_in_context(
 /// Submits a copy, and returns without waiting for it. It keeps no pointer into the request, but the memory to be copied
 /// must stay valid until the copy is done. `out` may be NULL if no event is wanted.
 ///
-/// With pageable memory the call waits for all that the copy follows, and returns when the CPU has done its part.
+/// With pageable memory, or with that of a GPU which is no peer, the copy goes through pinned buffers. The call then first
+/// waits for all that the copy follows, and returns when the last piece is under way; docs/guarantees.md has more.
 ///
 /// A refused request writes nothing. If the driver fails half-way, part of the destination may be written. The call then
 /// waits up to `CZE_TIMEOUT_MS` for the accepted commands to end, and `cze_commands_may_run` tells if they did not.

@@ -97,13 +97,13 @@ pub struct cze_counters {
     pub runs: u64,
     /// The most events that the lanes' pools have held at once.
     pub peak_events: u64,
-    /// Requests, by `CZE_ENGINE_*`. Those that `cze_lane_offer` handed back count for neither.
+    /// Requests, by `CZE_ENGINE_*`. Those that `cze_lane_offer` handed over count for neither.
     pub engines: [u64; 2],
     /// Requests that two peers packed and unpacked.
     pub relayed: u64,
     /// Requests that the CPU packed or unpacked.
     pub staged: u64,
-    /// Requests that `cze_lane_offer` handed back.
+    /// Requests that `cze_lane_offer` handed over.
     pub handed_back: u64,
     /// Requests by size: under 16 bytes, under 256, and so on by sixteen; the last has the rest.
     pub sizes: [u64; 8],
@@ -113,6 +113,8 @@ pub struct cze_counters {
     pub pending_ns: u64,
     /// The requests' device times, summed, if the backend profiles.
     pub device_ns: u64,
+    /// Requests between GPUs that went through pinned memory.
+    pub through_host: u64,
 }
 
 /// Fills in a device's facts.
@@ -174,6 +176,7 @@ pub unsafe extern "C" fn cze_backend_counters(backend: *const cze_backend, out: 
             submit_ns: all.submit_ns,
             pending_ns: all.pending_ns,
             device_ns: all.device_ns,
+            through_host: all.through_host,
         };
         // SAFETY: the ABI's contract.
         unsafe { write_sized(out, "cze_counters", &counters) }

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 /// What [`Header::format`] says.
 pub const FORMAT: &str = "celerity-ze trace";
 /// The version that this release writes. It reads all up to it.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// The first line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,6 +31,17 @@ pub enum Place {
     Device(usize),
 }
 
+/// What a program's runtime does on the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum HostWork {
+    Allocation,
+    Free,
+    Copy,
+    Task,
+}
+
 /// Every later line. Times are nanoseconds, and `at_ns` counts from the start of the trace.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -47,8 +58,20 @@ pub enum Line<'a> {
     /// What a device of a backend is.
     Device { device: usize, name: Cow<'a, str> },
     /// The caller has submitted a kernel to the queue that goes with a lane.
-    Kernel { lane: u64, watch: u64, device: usize, at_ns: u64, items: u64 },
-    /// The caller has seen a kernel end, or a run that was handed to it.
+    Kernel {
+        lane: u64,
+        watch: u64,
+        device: usize,
+        at_ns: u64,
+        items: u64,
+        #[serde(default)]
+        waited_ns: u64,
+        #[serde(default)]
+        name: Cow<'a, str>,
+    },
+    /// The caller has asked for work that no GPU does.
+    Host { watch: u64, work: HostWork, device: Option<usize>, at_ns: u64, bytes: u64 },
+    /// The caller has seen the end of a kernel, of work on the host, or of a run that was handed to it.
     Seen { watch: u64, at_ns: u64, device_ns: Option<u64> },
 }
 
@@ -62,6 +85,8 @@ pub struct Accepted<'a> {
     pub device: usize,
     pub at_ns: u64,
     pub submit_ns: u64,
+    #[serde(default)]
+    pub waited_ns: u64,
     pub places: [Place; 2],
     pub layouts: [Layout; 2],
     pub misalignment: [u8; 2],

@@ -62,6 +62,15 @@ impl Fleet {
         }
     }
 
+    /// For a link that has passed its probe, and then refuses a copy.
+    pub fn give_up_link(&self, a: usize, b: usize, refusal: Error) {
+        let why = refusal.first_cause().during("the driver has refused to map an allocation");
+        if self.link(a, b).is_some_and(|(_, given_up)| given_up.set(why.clone()).is_ok()) {
+            let text = format!("{} and {} copy through the host from now on: {why}", self.devices[a], self.devices[b]);
+            self.note(Subject::Pair(a.min(b), a.max(b)), Some(Finding { is_fault: false, text }));
+        }
+    }
+
     fn link(&self, a: usize, b: usize) -> Option<&(Verdict<()>, OnceLock<Error>)> {
         self.records[a.max(b)].links.get(a.min(b))
     }

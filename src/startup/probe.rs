@@ -194,14 +194,11 @@ impl<'a> Probe<'a> {
         request: &Request,
         ended: Option<&Event>,
     ) -> Result<Event> {
+        let (plan, ends) = (request.check()?, Ends { source: source.location, dest: dest.location });
         let transfer = Transfer {
             waits: Waits { events: ended.map_or(&[], std::slice::from_ref), natives: &[], even_if_ended: true },
             keeps: &[source.memory, dest.memory],
-            plan: &request.check()?,
-            ends: Ends { source: source.location, dest: dest.location },
-            compute_busy: false,
-            needs_flush: false,
-            since: Timestamp::now(),
+            ..Transfer::new(&plan, ends, Timestamp::now())
         };
         // SAFETY: the caller's promise, and the step keeps both allocations.
         let submitted =

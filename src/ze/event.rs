@@ -56,15 +56,6 @@ impl Event {
         self.raw
     }
 
-    /// Whether an event that need not be ours is signalled.
-    ///
-    /// # Safety
-    /// The event is live.
-    pub unsafe fn query_raw(raw: ze_event_handle_t) -> Result<bool> {
-        // SAFETY: the caller's promise, and any thread may query it.
-        readiness(unsafe { call!(zeEventQueryStatus(raw)) })
-    }
-
     /// Whether the driver says that an event is not counter-based. It tells from release 26.27 on.
     ///
     /// # Safety
@@ -77,7 +68,7 @@ impl Event {
 
     pub fn query(&self) -> Result<bool> {
         // SAFETY: the event is live.
-        unsafe { Self::query_raw(self.raw) }
+        readiness(unsafe { call!(zeEventQueryStatus(self.raw)) })
     }
 
     /// A command that still waits for the event would hang, so the pool calls this only when none does.

@@ -61,6 +61,8 @@ pub struct Event {
     pub counter_based: bool,
     /// Whether an in-order list has taken it over, once any list has signalled it.
     pub converted: Option<bool>,
+    /// The device in whose memory a converted event then has its state.
+    pub state_on: Option<&'static Device>,
     pub host_scope: bool,
     /// A counter-based event gets a new flag for each signal, while earlier waiters keep the one that they saw.
     pub signalled: Arc<AtomicBool>,

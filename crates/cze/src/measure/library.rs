@@ -36,6 +36,7 @@ impl ThroughC {
             |native: NativeDevice| cze_native_device { device: native.device.0 as _, context: native.context.0 as _ };
         let devices: Vec<_> = subject.natives()?.into_iter().map(convert).collect();
         let config = cze_config {
+            flags: 0,
             struct_size: size_of::<cze_config>(),
             devices: devices.as_ptr(),
             device_count: devices.len(),
@@ -89,6 +90,8 @@ impl Method for ThroughC {
                 wait_event_count: 0,
                 native_wait_events: null(),
                 native_wait_event_count: 0,
+                share_id: 0,
+                waited_ns: 0,
                 flags: if job.load == Load::Busy { CZE_COPY_COMPUTE_BUSY } else { 0 },
             };
             let (mut event, mut complete) = (null_mut(), false);

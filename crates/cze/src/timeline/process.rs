@@ -153,7 +153,7 @@ impl Process {
                         accepted.at_ns,
                     );
                 }
-                Line::Kernel { lane, watch, device, at_ns, items } => {
+                Line::Kernel { lane, watch, device, at_ns, items, .. } => {
                     add(Some(Key::Watched(watch)), Work::Kernel { items }, device, lane, at_ns)
                 }
                 Line::End { lane, number, at_ns, device_ns } => {

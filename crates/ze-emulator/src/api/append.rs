@@ -78,6 +78,15 @@ fn append(
     for &event in command.waits.iter().chain(&command.signal) {
         same_driver(state.events.get(event)?.driver, engine.device.driver, "the event and the list")?;
     }
+    for &event in &command.waits {
+        let owner = state.events.get(event).map(|event| event.state_on.filter(|_| event.converted == Some(true)))?;
+        if owner.is_some_and(|owner| !access::can_access(&state, engine.device, owner).unwrap_or(false)) {
+            return Err(misuse(
+                ZE_RESULT_ERROR_UNKNOWN,
+                "a wait for an in-order list of a GPU that is no peer makes Intel's driver abort",
+            ));
+        }
+    }
     if signal != NO_EVENT && !in_order && state.events.get(signal.0)?.counter_based {
         return Err(misuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, "only in-order lists can signal a counter-based event"));
     }
@@ -85,6 +94,7 @@ fn append(
         let converts = in_order && matches!(state.lists.get(list.0)?.mode, ListMode::Immediate { .. });
         let event = state.events.get(signal.0)?;
         event.converted = Some(converts && event.converted != Some(false));
+        event.state_on = Some(engine.device);
     }
     match &mut state.lists.get(list.0)?.mode {
         ListMode::Recorded { closed: true, .. } => Err(misuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, "the list is closed")),

@@ -69,6 +69,7 @@ pub extern "C" fn zeEventCreate(
             timestamps: owner.timestamps,
             counter_based: owner.counter_based,
             converted: None,
+            state_on: None,
             host_scope: desc.signal & ZE_EVENT_SCOPE_FLAG_HOST != 0,
             // Until its first signal is appended, a counter-based event holds nothing back.
             signalled: Arc::new(owner.counter_based.into()),
