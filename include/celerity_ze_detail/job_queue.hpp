@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -38,13 +39,17 @@ class job_queue {
   public:
 	using job = std::function<void()>;
 
-	/// It spans the wait for a halo. With 20 us, short steps were slower than on stock, and 100 us gained little more.
-	static constexpr std::chrono::microseconds default_linger{50};
+	/// It spans a whole step if that is short enough for a wake-up to show. Where the application, the scheduler and the
+	/// executor would then lack a core, it spans only the wait for a halo.
+	static std::chrono::microseconds linger_for(const size_t devices, const size_t cores) {
+		return std::chrono::microseconds(cores >= devices + 3 ? 1000 : 50);
+	}
+
 	/// Celerity checks for SYCL's asynchronous errors on the same thread, so serve() must return now and then.
 	static constexpr uint64_t longest_burst = 256;
 
 	/// After its last job, serve() polls for this long for the next.
-	explicit job_queue(const std::chrono::microseconds linger = default_linger) : m_linger(linger) {}
+	explicit job_queue(const std::chrono::microseconds linger) : m_linger(linger) {}
 
 	/// Returns whether the caller must now have serve() called once. This job is then the first that the call runs.
 	[[nodiscard]] bool push(job work, const bool needs_own_call) {

@@ -279,24 +279,25 @@ class lane_order {
 	std::shared_ptr<work> copy(cze_copy request) {
 		request.flags |= m_kind->copy_flags();
 		held needed;
-		if(!gather_native_waits(needed)) {
+		if(!gather_native_waits(request, needed)) {
 			m_needed_by_queue.take_over(needed);
 			return postpone(request);
 		}
-		if(!m_native_waits.empty()) {
-			m_native_waits.insert(m_native_waits.end(), request.native_wait_events,
-			    request.native_wait_events + request.native_wait_event_count);
-			request.native_wait_events = m_native_waits.data();
-			request.native_wait_event_count = m_native_waits.size();
-		}
-		cze_event* done = nullptr;
-		if(const auto status = cze_lane_copy(get(), &request, &done); status != CZE_OK) {
-			cze_commands_may_run() ? m_needed_by_copies.take_over(needed) : needed.release();
-			check(status);
-		}
+		auto done = call(cze_lane_copy, request, needed);
 		needed.take_over(m_needed_by_copies);
 		m_ahead = {};
-		return m_last_copy = std::make_shared<work>(event(done), std::move(needed));
+		return m_last_copy = std::make_shared<work>(std::move(done), std::move(needed));
+	}
+
+	/// Has the library download the source of a later copy, after the same commands. Nothing follows that.
+	std::shared_ptr<work> read_ahead(cze_copy request) {
+		request.flags |= m_kind->copy_flags();
+		held needed;
+		if(auto done = gather_native_waits(request, needed) ? call(cze_lane_read_ahead, request, needed) : event()) {
+			return std::make_shared<work>(std::move(done), std::move(needed));
+		}
+		m_needed_by_queue.take_over(needed);
+		return nullptr;
 	}
 
   private:
@@ -366,8 +367,17 @@ class lane_order {
 		return wrapper;
 	}
 
-	/// Lists the native events of the commands that the lane follows. It fails if DPC++ still holds one of them back.
-	bool gather_native_waits(held& needed) {
+	event call(decltype(cze_lane_copy)& function, const cze_copy& request, held& needed) {
+		cze_event* done = nullptr;
+		if(const auto status = function(get(), &request, &done); status != CZE_OK) {
+			cze_commands_may_run() ? m_needed_by_copies.take_over(needed) : needed.release();
+			check(status);
+		}
+		return event(done);
+	}
+
+	/// Adds the native events of the commands that the lane follows. It fails if DPC++ still holds one of them back.
+	bool gather_native_waits(cze_copy& request, held& needed) {
 		m_native_waits.clear();
 		for(const auto& ahead : m_ahead) {
 			auto pending = is_pending(ahead) ? ahead->pending_event() : work::any_event();
@@ -379,6 +389,11 @@ class lane_order {
 			m_queue.ext_oneapi_prod();
 			m_native_waits.push_back(sycl::get_native<level_zero>(*command));
 			needed.add(std::move(*command));
+		}
+		if(!m_native_waits.empty()) {
+			m_native_waits.insert(m_native_waits.end(), request.native_wait_events, request.native_wait_events + request.native_wait_event_count);
+			request.native_wait_events = m_native_waits.data();
+			request.native_wait_event_count = m_native_waits.size();
 		}
 		return true;
 	}

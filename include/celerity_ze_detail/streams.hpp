@@ -35,7 +35,7 @@ class ticket {
 			m_before = nullptr;
 			std::exchange(m_start, nullptr)();
 		}
-		return m_is_complete = m_is_complete || m_submission->poll();
+		return m_is_complete = m_is_complete || (m_submission->poll() && (m_download == nullptr || m_download->poll()));
 	}
 
 	[[nodiscard]] std::optional<std::chrono::nanoseconds> device_time() const { return m_submission->device_time(); }
@@ -44,6 +44,8 @@ class ticket {
 	friend class streams;
 
 	std::shared_ptr<submission> m_submission = std::make_shared<submission>();
+	/// That of a copy which has been read ahead.
+	std::shared_ptr<submission> m_download;
 	/// While it is held on the host: what it waits for, and what starts it.
 	std::shared_ptr<ticket> m_before;
 	std::function<void()> m_start;
@@ -52,6 +54,7 @@ class ticket {
 	bool m_is_complete = false;
 
 	[[nodiscard]] bool is_held() const { return m_before != nullptr; }
+	[[nodiscard]] bool is_due() const { return !is_held() || m_before->m_is_complete; }
 };
 
 inline void end_host_watch(cze_watch* const watch) { cze_watch_end(watch, CZE_NO_DEVICE_TIME); }
@@ -114,7 +117,7 @@ class streams {
 	    : m_log(options.log, options.log_level), m_context_holders(devices.begin(), devices.end()),
 	      m_backend(adopt_queues(m_context_holders, options.profiling, CZE_CONFIG_ISOLATE_LINK_PROBES)),
 	      m_is_timed(ask<bool>(cze_backend_is_timed, m_backend.get())) {
-		const auto linger = options.has_submission_threads ? job_queue::default_linger : std::chrono::microseconds(0);
+		const auto linger = options.has_submission_threads ? job_queue::linger_for(devices.size(), CPU_COUNT(&process_cores)) : std::chrono::microseconds(0);
 		for(uint32_t index = 0; index < devices.size(); ++index) {
 			check(cze_backend_check_device(m_backend.get(), index));
 			m_devices.emplace_back(m_backend, index, options.profiling, linger);
@@ -152,13 +155,15 @@ class streams {
 
 	std::shared_ptr<ticket> copy(const uint32_t device, const size_t lane, const cze_copy& request) {
 		const auto copy = std::make_shared<ticket>();
-		const auto way = route(device, request);
-		copy->m_is_aside = way.is_long || way.executor != device;
-		// A ticket that owned its own start would never go, if it were dropped while it is held.
-		issue(device, lane, copy, !way.is_direct,
-		    [this, weak = std::weak_ptr(copy), device, lane, way, issued = issue_time(m_is_timed), owned = std::make_shared<owned_request>(request)] {
-			    start_copy(weak.lock(), {device, lane}, way, owned, issued);
-		    });
+		const auto owned = std::make_shared<owned_request>(request);
+		auto job = copy_job{copy->m_submission, {device, lane}, route(device, request), owned, owned->get(), issue_time(m_is_timed)};
+		const auto& before = m_devices.at(device).lanes[lane].last;
+		if(job.way.downloader.has_value()) {
+			job.request.share_id = share_id(copy, owned, !is_pending(before));
+			if(job.way.downloader == device && is_pending(before) && !before->is_held() && !before->m_is_aside) { read_ahead(*copy, job); }
+		}
+		copy->m_is_aside = job.way.is_aside;
+		issue(device, lane, copy, !job.way.is_direct, [this, job] { start_copy(job); });
 		return copy;
 	}
 
@@ -174,6 +179,18 @@ class streams {
 		std::optional<uint32_t> downloader;
 		bool is_direct;
 		bool is_long;
+		/// Whether it takes a side lane.
+		bool is_aside;
+	};
+
+	struct copy_job {
+		std::shared_ptr<submission> own;
+		submitter::side_lane_id place;
+		copy_route way;
+		/// The request points into it.
+		std::shared_ptr<owned_request> owned;
+		cze_copy request;
+		issue_time issued;
 	};
 
 	struct lane_front {
@@ -192,7 +209,7 @@ class streams {
 		submitter behind_jobs;
 	};
 
-	/// A copy through the host that has started.
+	/// A copy through the host.
 	struct crossing {
 		std::shared_ptr<ticket> copy;
 		std::shared_ptr<owned_request> request;
@@ -225,11 +242,12 @@ class streams {
 		const auto source = m_memory.place_of(request.source), dest = m_memory.place_of(request.dest);
 		const bool is_between_devices = source < m_devices.size() && dest < m_devices.size() && source != dest;
 		if(is_between_devices && m_peers.count(std::minmax(source, dest)) == 0) {
-			return {dest, source, false, size_in_bytes(request) > long_crossing_bytes};
+			const bool is_long = size_in_bytes(request) > long_crossing_bytes;
+			return {dest, source, false, is_long, is_long || dest != device};
 		}
 		// The call for a download to pageable memory blocks to its end.
 		const bool is_long = dest == pageable_memory || (source == pageable_memory && size_in_bytes(request) > long_upload_bytes);
-		return {device, std::nullopt, source != pageable_memory && dest != pageable_memory, is_long};
+		return {device, std::nullopt, source != pageable_memory && dest != pageable_memory, is_long, is_long};
 	}
 
 	/// Calls `start` now or, if the work must wait on the host, when a poll has seen the work before it end.
@@ -247,21 +265,25 @@ class streams {
 		}
 	}
 
-	void start_copy(const std::shared_ptr<ticket>& copy, const submitter::side_lane_id place, const copy_route way,
-	    const std::shared_ptr<owned_request>& owned, const issue_time issued) {
-		auto request = owned->get();
-		const size_t lane = place.second;
+	void start_copy(copy_job job) {
+		const auto [device, lane] = job.place;
+		const auto& way = job.way;
 		// A copy must follow its own lane's kernels anyway.
-		if(has_kernel(way.executor, way.executor == place.first ? std::optional(lane) : std::nullopt)) { request.flags |= CZE_COPY_COMPUTE_BUSY; }
-		if(way.downloader.has_value()) {
-			if(has_kernel(*way.downloader, std::nullopt)) { request.flags |= CZE_COPY_OTHER_COMPUTE_BUSY; }
-			request.share_id = share_id(copy, owned);
-		}
-		// The request points into `owned`. Every device has a lane 0, by which its thread can be woken.
-		push(way.executor, copy->m_is_aside ? 0 : lane,
-		    [own = copy->m_submission, is_aside = copy->m_is_aside, place, way, owned, request, issued](submitter& submitter) {
-			    is_aside ? submitter.copy_aside(own, place, request, issued, way.is_long) : submitter.copy(*own, place.second, request, issued, way.is_direct);
-		    });
+		if(has_kernel(way.executor, way.executor == device ? std::optional(lane) : std::nullopt)) { job.request.flags |= CZE_COPY_COMPUTE_BUSY; }
+		if(way.downloader.has_value() && has_kernel(*way.downloader, std::nullopt)) { job.request.flags |= CZE_COPY_OTHER_COMPUTE_BUSY; }
+		// Every device has a lane 0, by which its thread can be woken.
+		push(way.executor, way.is_aside ? 0 : lane, [job](submitter& submitter) {
+			job.way.is_aside ? submitter.copy_aside(job.own, job.place, job.request, job.issued, job.way.is_long)
+			                 : submitter.copy(*job.own, job.place.second, job.request, job.issued, job.way.is_direct);
+		});
+	}
+
+	/// The download waits on its own GPU, as stock Celerity's does, so that only the upload is left when the copy is due.
+	void read_ahead(ticket& copy, copy_job job) {
+		const auto [device, lane] = job.place;
+		if(has_kernel(device, lane)) { job.request.flags |= CZE_COPY_COMPUTE_BUSY; }
+		job.own = copy.m_download = std::make_shared<submission>();
+		push(device, lane, [job](submitter& submitter) { submitter.read_ahead(*job.own, job.place.second, job.request); });
 	}
 
 	/// Whether the device has been given a kernel that has not ended, on any lane but this.
@@ -273,10 +295,11 @@ class streams {
 	}
 
 	/// Nothing writes a source while a copy of it is pending, so a copy of the same boxes can share that one's download.
-	uint64_t share_id(const std::shared_ptr<ticket>& copy, const std::shared_ptr<owned_request>& request) {
+	/// Until a copy is due, its source may yet be written.
+	uint64_t share_id(const std::shared_ptr<ticket>& copy, const std::shared_ptr<owned_request>& request, const bool is_due) {
 		const auto has_ended = [](const crossing& other) { return !is_pending(other.copy); };
 		m_crossings.erase(std::remove_if(m_crossings.begin(), m_crossings.end(), has_ended), m_crossings.end());
-		const auto twin = std::find_if(m_crossings.begin(), m_crossings.end(), [&](const crossing& other) { return other.request->reads_the_same(*request); });
+		const auto twin = std::find_if(m_crossings.begin(), m_crossings.end(), [&](const crossing& other) { return is_due && other.copy->is_due() && other.request->reads_the_same(*request); });
 		const auto id = twin != m_crossings.end() ? twin->share_id : ++m_last_share_id;
 		m_crossings.push_back({copy, request, id});
 		return id;

@@ -22,12 +22,12 @@ namespace cze::detail {
 /// A kernel or a copy. One thread submits it, and from then on it is the poller's.
 class submission {
   public:
-	/// `submit` gives the work, and may fill in the watch.
+	/// `submit` gives the work, if there is any, and may fill in the watch.
 	template <typename Submit>
 	void carry_out(const bool is_profiled, const Submit& submit) noexcept {
 		try {
 			m_work = submit(m_watch);
-			if(is_profiled) { m_profiled = m_work->pending_event(); }
+			if(is_profiled && m_work != nullptr) { m_profiled = m_work->pending_event(); }
 		} catch(...) { m_failure = std::current_exception(); }
 		m_is_submitted.store(true, std::memory_order_release);
 	}
@@ -36,7 +36,7 @@ class submission {
 	bool poll() {
 		if(!m_is_submitted.load(std::memory_order_acquire)) return false;
 		if(m_failure) std::rethrow_exception(m_failure);
-		if(!m_work->poll()) return false;
+		if(m_work != nullptr && !m_work->poll()) return false;
 		if(m_watch != nullptr) {
 			const auto time = device_time();
 			cze_watch_end(std::exchange(m_watch, nullptr), time ? static_cast<uint64_t>(time->count()) : CZE_NO_DEVICE_TIME);
@@ -115,6 +115,10 @@ class submitter {
 			if(handed != nullptr && issued.is_timed()) { watch = ask<cze_watch*>(cze_lane_watch_run, order.get()); }
 			return handed != nullptr ? handed : order.copy(request);
 		});
+	}
+
+	void read_ahead(submission& download, const size_t lane, const cze_copy& request) {
+		download.carry_out(false, [&](cze_watch*& /* watch */) { return order_of(lane).read_ahead(request); });
 	}
 
 	/// Makes a copy that waits for nothing, on a lane of the library's that no queue goes with. A long one gets a thread

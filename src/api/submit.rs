@@ -103,6 +103,24 @@ impl Lane {
         }))
     }
 
+    /// See `cze_lane_read_ahead`.
+    ///
+    /// # Safety
+    /// As for [`Self::copy_raw`].
+    pub(crate) unsafe fn read_ahead(&self, copy: &RawCopy, flags: Flags) -> Result<Option<Event>> {
+        let (since, plan) = (self.begin()?, &copy.request.check()?);
+        self.admit_waits(copy.after, copy.after_native)?;
+        let transfer = &self.locate(copy, plan, flags, since, false)?;
+        if !transfer.lacks_link || transfer.share_id == 0 || transfer.ends.source.device() != Some(self.device.index) {
+            return Ok(None);
+        }
+        let mut submitter = lock(&self.submitter);
+        let Submitter { chooser, runner, .. } = submitter.as_mut().expect("only `drop` takes it");
+        let choice = chooser.choose(runner, &self.backend.0.fleet.devices, transfer, Lacking::Nothing)?;
+        // SAFETY: the caller's promise.
+        unsafe { runner.read_ahead(transfer, &choice) }
+    }
+
     /// Refuses what [`Self::copy_raw`] would refuse, and tells whether that call would wait for the copy's turn.
     pub(crate) fn check(&self, copy: &RawCopy) -> Result<bool> {
         self.admit_waits(copy.after, copy.after_native)?;

@@ -32,6 +32,11 @@ impl<T> Lease<T> {
         let [leases, next, returned] = [1, NONE, NONE].map(AtomicUsize::new);
         Self(Arc::new(Slot { value, index: 0, leases, next, returned: Arc::new(returned) }))
     }
+
+    /// Whether nobody else holds the value.
+    pub fn is_only(&self) -> bool {
+        self.0.leases.load(Ordering::Relaxed) == 1
+    }
 }
 
 impl<T> Deref for Lease<T> {

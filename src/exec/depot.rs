@@ -1,8 +1,8 @@
 //! A device's pinned buffers, and its latest downloads into them. All lanes share both.
 
 use crate::base::error::Result;
-use crate::base::lock;
 use crate::base::pool::{Lease, Pool};
+use crate::base::{lock, try_lock};
 use crate::queue::{Device, Event, State};
 use crate::ze;
 use std::sync::{Mutex, MutexGuard};
@@ -30,27 +30,43 @@ pub(super) struct Piece {
     pub event: Event,
 }
 
+#[derive(Debug)]
+pub(super) struct Download {
+    pub id: PieceId,
+    pub piece: Piece,
+    /// Not while it has only been read ahead.
+    pub has_been_used: bool,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Depot {
-    downloads: [Mutex<Option<(PieceId, Piece)>>; KEPT_DOWNLOADS],
+    downloads: [Mutex<Option<Download>>; KEPT_DOWNLOADS],
     /// By size. A buffer comes back when the steps that use it have ended.
     buffers: [Mutex<Pool<ze::Allocation>>; SIZES.len()],
 }
 
 impl Depot {
     /// The place for this piece's download, which is empty unless that can be shared. Whoever fills it keeps the others waiting.
-    pub(super) fn download(&self, id: PieceId) -> MutexGuard<'_, Option<(PieceId, Piece)>> {
+    pub(super) fn download(&self, id: PieceId) -> MutexGuard<'_, Option<Download>> {
         // The factor keeps the pieces of consecutive requests apart.
         let mut place =
             lock(&self.downloads[((id.share_id as usize % KEPT_DOWNLOADS) * 5 + id.index) % KEPT_DOWNLOADS]);
-        place.take_if(|(other, piece)| *other != id || !matches!(piece.event.state(), State::Pending | State::Done));
+        place.take_if(|kept| kept.id != id || !matches!(kept.piece.event.state(), State::Pending | State::Done));
         place
     }
 
-    /// A buffer of at least this size, which is at most the largest.
-    pub(super) fn take(&self, device: &Device, bytes: u64) -> Result<Lease<ze::Allocation>> {
+    /// A buffer of at least this size, which is at most the largest, for a request with this share id.
+    pub(super) fn take(&self, device: &Device, bytes: u64, share_id: u64) -> Result<Lease<ze::Allocation>> {
         let class = SIZES.partition_point(|&size| size < bytes);
-        lock(&self.buffers[class]).take_or_grow(|_| {
+        let mut buffers = lock(&self.buffers[class]);
+        if let Some(buffer) = buffers.take() {
+            return Ok(buffer);
+        }
+        // Pinning memory is slow, and another request's download is seldom wanted again once its uploads have ended.
+        for mut place in self.downloads.iter().filter_map(try_lock) {
+            place.take_if(|kept| kept.id.share_id != share_id && kept.has_been_used && kept.piece.buffer.is_only());
+        }
+        buffers.take_or_grow(|_| {
             let memory = ze::Allocation::host(&device.context, SIZES[class] as usize, 4096);
             Ok(vec![
                 memory.map_err(|failure| device.blame(failure).during("there is no pinned memory to copy through"))?,

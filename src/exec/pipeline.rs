@@ -3,18 +3,20 @@
 //!
 //! The library has no thread for this, so the call waits for the request's turn, and then for each buffer.
 
-use super::depot::{Depot, Piece, PieceId, SIZES};
+use super::depot::{Depot, Download, Piece, PieceId, SIZES};
 use super::steps::Leg;
 use super::submission::Submission;
 use super::transfer::{Choice, Ends, Location, Transfer};
 use crate::base::clock::wait_until;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::pool::Lease;
 use crate::base::sides::Sides;
 use crate::base::words::Engine;
 use crate::kernel::copy_on_cpu;
 use crate::plan::trace::Place;
 use crate::plan::{Block, Cutter, Decision, Plan};
 use crate::queue::{Device, Event};
+use crate::ze;
 use std::sync::Arc;
 
 const PIECES_IN_FLIGHT: usize = 4;
@@ -31,7 +33,7 @@ pub(super) struct Pipeline<'a, 'b> {
     pub choice: &'a Choice,
 }
 
-impl Pipeline<'_, '_> {
+impl<'a> Pipeline<'a, '_> {
     /// Gives the request's event, or `None` if its first piece lacks the memory for a table.
     ///
     /// # Safety
@@ -92,54 +94,99 @@ impl Pipeline<'_, '_> {
         before: Option<Event>,
         ends_request: bool,
     ) -> Result<Option<Piece>> {
-        let (whole, ends, devices) = (self.whole, self.whole.ends, self.devices);
+        let (ends, devices, id) = (self.whole.ends, self.devices, self.piece_id(index));
         let owner = ends.source.device().or(ends.dest.device()).expect("the CPU copies between two host sides");
-        let (share_id, first_address) =
-            (self.submission.transfer.share_id, ends.source.base as u64 + whole.plan.source_span().start);
-        let id = PieceId { share_id, index, first_address, bytes: whole.plan.shape().bytes };
         let is_between_devices = !ends.any(Location::is_on_host);
-        let place = (is_between_devices && share_id != 0).then(|| self.depots[owner].download(id));
-        let shared = place.as_ref().and_then(|place| place.as_ref()).map(|(_, piece)| piece.clone());
+        let mut place = (is_between_devices && id.share_id != 0).then(|| self.depots[owner].download(id));
+        let shared = place.as_mut().and_then(|place| place.as_mut()).map(|kept| {
+            kept.has_been_used = true;
+            kept.piece.clone()
+        });
         let buffer = match &shared {
             Some(piece) => piece.buffer.clone(),
-            None => self.depots[owner].take(&devices[owner], plans.source.shape().bytes)?,
+            None => self.depots[owner].take(&devices[owner], plans.source.shape().bytes, id.share_id)?,
         };
-        let (pinned, keeps) = (Location::at(buffer.pointer(), Place::Pinned), std::slice::from_ref(&buffer));
-        // Each piece may be the first that this request downloads, if it has shared the others.
-        let needs_flush = whole.needs_flush && (index == 0 || is_between_devices);
-        let leg = |side: Location, plan, ends, decision: Option<Decision>| {
-            let device = &*devices[side.device()?];
-            Some(Leg {
-                device,
-                on_helper: device.index != whole.device.index,
-                plan,
-                ends,
-                decision: decision?,
-                needs_flush,
-                keeps,
-            })
-        };
-        let download = leg(ends.source, &plans.source, Ends { dest: pinned, ..ends }, self.choice.legs.source);
-        let upload = leg(ends.dest, &plans.dest, Ends { source: pinned, ..ends }, self.choice.legs.dest);
-        // Another device can wait only for a helper's events.
-        let first =
-            download.filter(|_| is_between_devices && shared.is_none()).map(|leg| Leg { on_helper: true, ..leg });
-        let last = upload.or(download).expect("a side is on a device");
+        let Sides { source: download, dest: upload } = self.legs(index, plans, &buffer);
+        let (first, last) = (download.filter(|_| is_between_devices && shared.is_none()), upload.or(download));
+        let last = last.expect("a side is on a device");
         if !self.submission.reserve(first.iter().chain([&last]), ends_request)? {
             return Ok(None);
         }
         // SAFETY: the caller's promise. No step writes the buffer but this piece's first, and all that use it keep it.
         let event = unsafe {
             if ends.source.is_on_host() {
-                copy_on_cpu(plans.source.blocks(), Sides { source: ends.source.base, dest: pinned.base });
+                copy_on_cpu(plans.source.blocks(), Sides { source: ends.source.base, dest: buffer.pointer() });
             }
             let downloaded = first.map(|first| self.submission.append(&first, [None, None], false)).transpose()?;
             if let Some((mut place, event)) = place.zip(downloaded.clone()) {
-                *place = Some((id, Piece { buffer: buffer.clone(), event }));
+                *place = Some(Download { id, piece: Piece { buffer: buffer.clone(), event }, has_been_used: true });
             }
             self.submission.append(&last, [downloaded.or(shared.map(|piece| piece.event)), before], ends_request)?
         };
         Ok(Some(Piece { buffer, event }))
+    }
+
+    /// Only downloads a request of one piece from the lane's own device, behind all that it follows, for a later request
+    /// to share. It gives nothing if there is nothing to gain.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    pub unsafe fn read_ahead(&mut self) -> Result<Option<Event>> {
+        let (Leg { plan, device, .. }, id) = (self.whole, self.piece_id(0));
+        let mut place = self.depots[device.index].download(id);
+        if place.is_some() || id.bytes > SIZES[SIZES.len() - 1] {
+            return Ok(None);
+        }
+        let buffer = self.depots[device.index].take(device, id.bytes, id.share_id)?;
+        let plans = Sides { source: plan.packing(), dest: plan.unpacking() };
+        let download = self.legs(0, &plans, &buffer).source.expect("the source is on the lane's device");
+        if !self.submission.reserve([&download], false)? {
+            return Ok(None);
+        }
+        let before = self.submission.channels.own.timeline.last()?.map(|(event, _)| event);
+        // SAFETY: the caller's promise, and the step keeps the buffer.
+        let event = unsafe { self.submission.append(&download, [before, None], false) }?;
+        *place = Some(Download { id, piece: Piece { buffer, event: event.clone() }, has_been_used: false });
+        Ok(Some(event))
+    }
+
+    fn piece_id(&self, index: usize) -> PieceId {
+        let &Transfer { plan, ends, share_id, .. } = self.submission.transfer;
+        let first_address = ends.source.base as u64 + plan.source_span().start;
+        PieceId { share_id, index, first_address, bytes: plan.shape().bytes }
+    }
+
+    /// A piece's download and its upload, where a device makes them.
+    fn legs<'l>(
+        &self,
+        index: usize,
+        plans: &'l Sides<Plan>,
+        buffer: &'l Lease<ze::Allocation>,
+    ) -> Sides<Option<Leg<'l>>>
+    where
+        'a: 'l,
+    {
+        let (whole, ends, pinned) = (self.whole, self.whole.ends, Location::at(buffer.pointer(), Place::Pinned));
+        let is_between_devices = !ends.any(Location::is_on_host);
+        // Each piece may be the first that this request downloads, if it has shared the others.
+        let (needs_flush, keeps) =
+            (whole.needs_flush && (index == 0 || is_between_devices), std::slice::from_ref(buffer));
+        let leg = |side: Location, plan, ends, decision: Option<Decision>, is_awaited: bool| {
+            let device = &*self.devices[side.device()?];
+            // Another device can wait only for a helper's events.
+            let on_helper = is_awaited || device.index != whole.device.index;
+            Some(Leg { device, on_helper, plan, ends, decision: decision?, needs_flush, keeps })
+        };
+        Sides {
+            source: leg(
+                ends.source,
+                &plans.source,
+                Ends { dest: pinned, ..ends },
+                self.choice.legs.source,
+                is_between_devices,
+            ),
+            dest: leg(ends.dest, &plans.dest, Ends { source: pinned, ..ends }, self.choice.legs.dest, false),
+        }
     }
 
     /// Waits until the devices are done with a piece, and unpacks it if that is for the CPU.

@@ -11,10 +11,10 @@ impl Methods {
 
     /// The copy engine's come first, so that it wins a tie.
     const EACH: [(Engine, Strategy); 5] = [
-        (Engine::Copy, Strategy::Region),
         (Engine::Copy, Strategy::Plain),
-        (Engine::Compute, Strategy::Region),
+        (Engine::Copy, Strategy::Region),
         (Engine::Compute, Strategy::Plain),
+        (Engine::Compute, Strategy::Region),
         (Engine::Compute, Strategy::Kernel),
     ];
 

@@ -99,6 +99,7 @@ impl<'a> Probe<'a> {
         let is_needed = |engine| {
             settings.forced_engine().is_none_or(|forced| forced == engine || !has(forced))
                 || (engine == Engine::Compute && settings.strategy == Some(Strategy::Kernel))
+                || !self.fleet.devices[device].gpu.compute_copies_reach(u64::MAX)
         };
         [Engine::Copy, Engine::Compute].into_iter().filter(|&engine| has(engine) && is_needed(engine)).collect()
     }
