@@ -69,7 +69,9 @@ streams::options convert(const sycl_backend::configuration& config) {
 
 struct ticket_event final : async_event_impl {
 	explicit ticket_event(std::shared_ptr<ticket> issued) : issued(std::move(issued)) {}
-	bool is_complete() override { return or_panic([this] { return issued->poll(); }); }
+	bool is_complete() override {
+		return or_panic([this] { return issued->poll(); });
+	}
 	std::optional<std::chrono::nanoseconds> get_native_execution_time() override { return issued->device_time(); }
 
 	std::shared_ptr<ticket> issued;
@@ -87,7 +89,9 @@ struct watched_event final : async_event_impl {
 	watched_event(async_event inner, cze_watch* const watch) : inner(std::move(inner)), watch(watch) {}
 	bool is_complete() override { return inner.is_complete() && (watch.reset(), true); }
 	void* get_result() override { return inner.get_result(); }
-	std::optional<std::chrono::nanoseconds> get_native_execution_time() override { return inner.get_native_execution_time(); }
+	std::optional<std::chrono::nanoseconds> get_native_execution_time() override {
+		return inner.get_native_execution_time();
+	}
 
 	async_event inner;
 	cze::detail::host_watch watch;
@@ -100,50 +104,66 @@ struct streams_owner {
 
 class sycl_level_zero_backend final : private streams_owner, public sycl_backend {
   public:
-	sycl_level_zero_backend(const std::vector<sycl::device>& devices, const configuration& config, std::unique_ptr<streams> ours)
+	sycl_level_zero_backend(
+	    const std::vector<sycl::device>& devices, const configuration& config, std::unique_ptr<streams> ours)
 	    : streams_owner{std::move(ours)}, sycl_backend(devices, config) {
 		auto& memories = get_system_info().memories;
 		for(auto& memory : memories) {
-			for(memory_id other = 0; other < memories.size(); ++other) { memory.copy_peers.set(other); }
+			for(memory_id other = 0; other < memories.size(); ++other) {
+				memory.copy_peers.set(other);
+			}
 		}
 		m_streams->wake_by([this](const device_id device, const size_t lane, auto use) {
 			(void)enqueue_device_work(device, lane, [use](sycl::queue& queue) { return use(queue), async_event(); });
 		});
 	}
 
-	async_event enqueue_device_copy(const device_id device, const size_t lane, const void* const source, void* const dest,
-	    const region_layout& source_layout, const region_layout& dest_layout, const region<3>& copy_region, const size_t elem_size) override {
+	async_event enqueue_device_copy(const device_id device, const size_t lane, const void* const source,
+	    void* const dest, const region_layout& source_layout, const region_layout& dest_layout,
+	    const region<3>& copy_region, const size_t elem_size) override {
 		CELERITY_DETAIL_TRACY_ZONE_SCOPED("level_zero::copy", generic_green);
 		gch::small_vector<cze_box> boxes;
-		for(const auto& box : copy_region.get_boxes()) { boxes.push_back(convert(box)); }
+		for(const auto& box : copy_region.get_boxes()) {
+			boxes.push_back(convert(box));
+		}
 		const auto request = cze::request(source, convert(source_layout), dest, convert(dest_layout), boxes, elem_size);
 		return make_async_event<ticket_event>(m_streams->copy(device, lane, request));
 	}
 
 	/// The base class would keep the kernel's event to itself, and a copy would need a mark to wait for.
 	async_event enqueue_device_kernel(const device_id device, const size_t lane, const device_kernel_launcher& launcher,
-	    std::vector<closure_hydrator::accessor_info> accessors, const box<3>& execution_range, const std::vector<void*>& reductions) override {
+	    std::vector<closure_hydrator::accessor_info> accessors, const box<3>& execution_range,
+	    const std::vector<void*>& reductions) override {
 		auto group = [=, accessors = std::move(accessors)](sycl::handler& handler) mutable {
 			CELERITY_DETAIL_TRACY_ZONE_SCOPED("level_zero::launch", sycl_submit);
 			auto& hydrator = closure_hydrator::get_instance();
 			hydrator.arm(target::device, std::move(accessors));
 			hydrator.hydrate<target::device>(handler, launcher)(handler, execution_range, reductions);
 		};
-		return make_async_event<ticket_event>(m_streams->launch(device, lane, std::move(group), execution_range.get_area(), launcher.target_type()));
+		return make_async_event<ticket_event>(
+		    m_streams->launch(device, lane, std::move(group), execution_range.get_area(), launcher.target_type()));
 	}
 
-	async_event enqueue_host_alloc(const size_t size, const size_t alignment) override { return allocate({pinned_memory, size, alignment}); }
-	async_event enqueue_device_alloc(const device_id device, const size_t size, const size_t alignment) override { return allocate({static_cast<uint32_t>(device), size, alignment}); }
+	async_event enqueue_host_alloc(const size_t size, const size_t alignment) override {
+		return allocate({pinned_memory, size, alignment});
+	}
+	async_event enqueue_device_alloc(const device_id device, const size_t size, const size_t alignment) override {
+		return allocate({static_cast<uint32_t>(device), size, alignment});
+	}
 	async_event enqueue_host_free(void* const start) override { return free(pinned_memory, start); }
 	async_event enqueue_device_free(const device_id device, void* const start) override { return free(device, start); }
 
-	async_event enqueue_host_task(const size_t lane, const host_task_launcher& launcher, std::vector<closure_hydrator::accessor_info> accessors,
-	    const range<3>& global_range, const box<3>& execution_range, const communicator* const collective) override {
-		return watch(CZE_HOST_TASK, pinned_memory, 0, sycl_backend::enqueue_host_task(lane, launcher, std::move(accessors), global_range, execution_range, collective));
+	async_event enqueue_host_task(const size_t lane, const host_task_launcher& launcher,
+	    std::vector<closure_hydrator::accessor_info> accessors, const range<3>& global_range,
+	    const box<3>& execution_range, const communicator* const collective) override {
+		return watch(CZE_HOST_TASK, pinned_memory, 0,
+		    sycl_backend::enqueue_host_task(
+		        lane, launcher, std::move(accessors), global_range, execution_range, collective));
 	}
 
-	async_event enqueue_host_copy(const size_t lane, const void* const source, void* const dest, const region_layout& source_layout,
-	    const region_layout& dest_layout, const region<3>& copy_region, const size_t elem_size) override {
+	async_event enqueue_host_copy(const size_t lane, const void* const source, void* const dest,
+	    const region_layout& source_layout, const region_layout& dest_layout, const region<3>& copy_region,
+	    const size_t elem_size) override {
 		return watch(CZE_HOST_COPY, pinned_memory, copy_region.get_area() * elem_size,
 		    sycl_backend::enqueue_host_copy(lane, source, dest, source_layout, dest_layout, copy_region, elem_size));
 	}
@@ -159,14 +179,21 @@ class sycl_level_zero_backend final : private streams_owner, public sycl_backend
 	    [this](const cze::detail::block& wanted) {
 		    const auto [place, size, alignment] = wanted;
 		    return watch(CZE_HOST_ALLOCATION, place, size,
-		        place == pinned_memory ? sycl_backend::enqueue_host_alloc(size, alignment) : sycl_backend::enqueue_device_alloc(place, size, alignment));
+		        place == pinned_memory ? sycl_backend::enqueue_host_alloc(size, alignment)
+		                               : sycl_backend::enqueue_device_alloc(place, size, alignment));
 	    },
 	    [this](const uint32_t place, void* const start) {
-		    return watch(CZE_HOST_FREE, place, 0, place == pinned_memory ? sycl_backend::enqueue_host_free(start) : sycl_backend::enqueue_device_free(place, start));
+		    return watch(CZE_HOST_FREE, place, 0,
+		        place == pinned_memory ? sycl_backend::enqueue_host_free(start)
+		                               : sycl_backend::enqueue_device_free(place, start));
 	    }};
 
-	async_event allocate(const cze::detail::block& wanted) { return make_async_event<allocation_event>(m_blocks.allocate(wanted)); }
-	async_event free(const uint32_t place, void* const start) { return m_blocks.free(place, start).value_or(make_complete_event()); }
+	async_event allocate(const cze::detail::block& wanted) {
+		return make_async_event<allocation_event>(m_blocks.allocate(wanted));
+	}
+	async_event free(const uint32_t place, void* const start) {
+		return m_blocks.free(place, start).value_or(make_complete_event());
+	}
 
 	async_event watch(const uint32_t work, const uint32_t place, const uint64_t bytes, async_event event) {
 		auto* const watch = m_streams->watch_host(work, place, bytes);

@@ -27,7 +27,7 @@ install(FILES examples_cpp/sycl_order/sycl_order.cc DESTINATION "${CMAKE_INSTALL
 install(FILES "${generated}/CelerityZEConfig.cmake" "${generated}/CelerityZEConfigVersion.cmake" cmake/Targets.cmake
   DESTINATION "${package_dir}")
 install(FILES "${generated}/celerity-ze.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
-install(FILES LICENSE README.md DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/celerity-ze")
+install(FILES LICENSE README.md CHANGELOG.md DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/celerity-ze")
 install(DIRECTORY docs DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/celerity-ze")
 if(CELERITY_ZE_BUILD_TOOL)
   install(PROGRAMS "${staged}/cze" DESTINATION "${CMAKE_INSTALL_BINDIR}")

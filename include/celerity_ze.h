@@ -464,14 +464,6 @@ cze_status cze_lane_copy(struct cze_lane *lane,
                          const struct cze_copy *copy,
                          struct cze_event **out);
 
-// For a copy from the lane's device to a GPU that is no peer, with a `share_id`: submits only its download, behind all that
-// the copy follows, and does not wait for those. Once they have ended, give the same request to `cze_lane_copy`, on any
-// lane, and it takes this download. `out` gets the download's event, or NULL if nothing has happened. The lane's later
-// copies do not wait for it.
-cze_status cze_lane_read_ahead(struct cze_lane *lane,
-                               const struct cze_copy *copy,
-                               struct cze_event **out);
-
 // Refuses a request as `cze_lane_copy` would, and copies nothing. It tells whether that call would wait for all that the
 // copy follows.
 cze_status cze_lane_check(struct cze_lane *lane,

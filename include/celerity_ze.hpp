@@ -115,7 +115,9 @@ class event {
 	explicit operator bool() const noexcept { return m_handle != nullptr || m_postponed.valid(); }
 
 	/// A postponed copy has no handle until it is submitted, so this and native() wait for that.
-	[[nodiscard]] const cze_event* get() const { return m_postponed.valid() ? m_postponed.get().get() : m_handle.get(); }
+	[[nodiscard]] const cze_event* get() const {
+		return m_postponed.valid() ? m_postponed.get().get() : m_handle.get();
+	}
 
 	[[nodiscard]] bool is_complete() const { return is_submitted() && detail::ask<bool>(cze_event_query, get()); }
 
@@ -128,7 +130,8 @@ class event {
 		if(!is_submitted(std::min<std::chrono::nanoseconds>(timeout, std::chrono::hours(24 * 365)))) {
 			throw error(CZE_ERROR_TIMEOUT, "gave up on a copy that still waits for its turn in the SYCL queue");
 		}
-		const auto left = timeout - std::min<std::chrono::nanoseconds>(timeout, std::chrono::steady_clock::now() - start);
+		const auto left =
+		    timeout - std::min<std::chrono::nanoseconds>(timeout, std::chrono::steady_clock::now() - start);
 		check(cze_event_wait(get(), static_cast<uint64_t>(left.count())));
 	}
 

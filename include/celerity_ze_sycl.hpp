@@ -58,7 +58,8 @@ inline backend adopt(const std::vector<sycl::queue>& queues, const bool profilin
 /// submit() for a kernel.
 ///
 /// A copy that must wait for a host task or a host accessor is made by a host task of its own, and no call waits for
-/// that. So is one that goes through pinned buffers and has anything to wait for. A copy cannot join a SYCL graph, so it is refused while the queue records one.
+/// that. So is one that goes through pinned buffers and has anything to wait for. A copy cannot join a SYCL graph, so
+/// it is refused while the queue records one.
 class sycl_lane {
   public:
 	sycl_lane(const backend& backend, const sycl::queue& queue) : m_order(open(backend, queue)) {}

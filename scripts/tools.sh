@@ -109,6 +109,21 @@ find_dpcpp() {
 
 need_dpcpp() { find_dpcpp || die "this needs DPC++; put icpx on the PATH, or install micromamba to get it from conda-forge"; }
 
+# Prints the folder with the runtimes of other oneAPI releases, which Intel publishes on PyPI, and the compiler that is
+# nearest to 2025.0.
+find_sycl_runtimes() {
+  local folder=$tools/oneapi release
+  from_conda oneapi/compiler-2025.1 dpcpp_impl_linux-64=2025.1.0 || return 1
+  for release in 2025.0.1 2025.0.5 2026.2.1; do
+    [[ ! -e $folder/$release/.complete ]] || continue
+    from_conda pip pip || return 1
+    say "Installing the SYCL runtime $release into $folder"
+    "$tools/pip/bin/pip" install --quiet --ignore-installed --root-user-action ignore --prefix "$folder/$release" \
+      "intel-sycl-rt==$release" >&2 && touch "$folder/$release/.complete" || return 1
+  done
+  echo "$folder"
+}
+
 # Sets the variables by which CMake finds libpng.
 find_libpng() {
   if [[ ! -e /usr/include/png.h ]] && from_conda libpng libpng zlib; then

@@ -36,6 +36,13 @@ foreach(case stuck never_destroyed exit_during_a_build)
   add_emulator_test(lifetimes_${case} MAY_LEAK COMMAND lifetimes ${case})
 endforeach()
 
+add_program(habits c/habits.c)
+target_link_libraries(habits PRIVATE Threads::Threads)
+foreach(case cancel fork signal)
+  add_emulator_test(habits_${case} COMMAND habits ${case})
+endforeach()
+add_emulator_test(habits_exit MAY_LEAK COMMAND habits exit)
+
 if(VALGRIND)
   set(valgrind "${VALGRIND}" --quiet --error-exitcode=1 --leak-check=full --show-leak-kinds=definite
     --errors-for-leak-kinds=definite --fair-sched=yes "--suppressions=${CMAKE_CURRENT_SOURCE_DIR}/c/valgrind.supp")
@@ -78,9 +85,16 @@ if(DPCPP)
     add_emulator_test(sycl_bridge/${mode} ${bridge})
     add_emulator_test(sycl_bridge/${mode}/without-first-half ${bridge} without-first-half)
     add_emulator_test(sycl_bridge/${mode}/without-second-half ${bridge} without-second-half)
+    add_emulator_test(sycl_bridge/${mode}/failed-copy ${bridge} failed-copy)
+    foreach(peers 0 1)
+      add_emulator_test(streams/${mode}/peers=${peers} PROJECT sycl COMMAND "${projects}/sycl/streams"
+        ENVIRONMENT ${mode_${mode}} ${sanitizer_under_sycl} ZE_EMULATOR_PEERS=${peers})
+    endforeach()
     add_emulator_test(mlp/${mode} PROJECT mlp COMMAND "${projects}/mlp/mlp" 64 40 ENVIRONMENT ${mode_${mode}})
     mark_slow(sycl_bridge/${mode}/without-first-half sycl_bridge/${mode}/without-second-half mlp/${mode})
   endforeach()
+  add_emulator_test(streams/thread-sanitizer PROJECT sycl COMMAND "${projects}/sycl/streams_under_tsan"
+    ENVIRONMENT ZE_EMULATOR_PEERS=0 TSAN_OPTIONS=ignore_noninstrumented_modules=1)
   add_emulator_test(sycl_order/unflushed PROJECT sycl_order COMMAND "${projects}/sycl_order/sycl_order"
     ENVIRONMENT ${mode_immediate} UR_L0_USE_DRIVER_INORDER_LISTS=1 ZE_EMULATOR_PROFILE=arc-a770-26.01)
   add_emulator_test(sycl_bridge/old-driver PROJECT sycl COMMAND "${projects}/sycl/sycl_bridge"
@@ -110,6 +124,9 @@ endif()
 
 if(SIM_CARD_PACKAGES)
   include(Cards.cmake)
+  if(DPCPP)
+    include(Runtimes.cmake)
+  endif()
 endif()
 
 # Packaging
@@ -131,6 +148,8 @@ add_program(job_queue cpp/job_queue.cc)
 target_link_libraries(job_queue PRIVATE Threads::Threads)
 add_test(NAME job_queue COMMAND job_queue)
 set_tests_properties(job_queue PROPERTIES TIMEOUT 60)
+add_program(block_cache cpp/block_cache.cc)
+add_test(NAME block_cache COMMAND block_cache)
 
 add_script_test(integrate integrate.sh "${CMAKE_COMMAND}" "${PROJECT_SOURCE_DIR}/celerity/integrate.cmake")
 if(KERNEL_COMPILERS)

@@ -25,23 +25,40 @@ endif()
 set(CELERITY_PREFIX "" CACHE STRING "The prefixes of such a Celerity, installed, and of its dependencies")
 if(CELERITY_PREFIX AND DPCPP)
   string(REPLACE ";" ":" search_path "${CELERITY_PREFIX}")
-  add_project(celerity_stencil examples_cpp/celerity_stencil "${DPCPP}")
-  set_tests_properties(build/celerity_stencil PROPERTIES LABELS celerity ENVIRONMENT "CMAKE_PREFIX_PATH=${search_path}")
-  set(stencil "${projects}/celerity_stencil/celerity_stencil")
-  foreach(mode IN LISTS dpcpp_modes)
-    set(on_four PROJECT celerity_stencil ENVIRONMENT ${mode_${mode}} ZE_EMULATOR_DEVICES=4)
-    # Many steps, since faults in how DPC++ recycles its events take hundreds of alternations to show.
-    add_celerity_test(stencil/${mode} ${on_four} COMMAND "${stencil}" 64 1000)
-    add_celerity_test(lost_device/${mode} ${on_four}
-      COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/scripts/celerity_loses_device.sh" "${stencil}")
-  endforeach()
-  add_celerity_test(stencil/calls PROJECT celerity_stencil ENVIRONMENT ZE_EMULATOR_DEVICES=4
-    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/scripts/celerity_calls.sh" "${stencil}")
-
   add_project(celerity_programs examples_cpp/celerity_programs "${DPCPP}")
-  set_tests_properties(build/celerity_programs PROPERTIES LABELS celerity ENVIRONMENT "CMAKE_PREFIX_PATH=${search_path}")
+  add_project(celerity_tests tests/celerity "${DPCPP}")
+  set_tests_properties(build/celerity_programs build/celerity_tests PROPERTIES LABELS celerity
+    ENVIRONMENT "CMAKE_PREFIX_PATH=${search_path}")
   set(programs "${projects}/celerity_programs/celerity_programs")
-  set(commands "jacobi2d 64 8 2d 2 4" "jacobi3d 16 8 2d" "nbody 64 4" "growing 64 12" "transpose 64 4" "stencil3d 16 4 2d")
+  set(random_programs "${projects}/celerity_tests/random_programs")
+  set(scripts "${CMAKE_CURRENT_SOURCE_DIR}/scripts")
+
+  foreach(mode IN LISTS dpcpp_modes)
+    set(on_four PROJECT celerity_programs ENVIRONMENT ${mode_${mode}} ZE_EMULATOR_DEVICES=4)
+    # Many steps, since faults in how DPC++ recycles its events take hundreds of alternations to show.
+    add_celerity_test(stencil/${mode} ${on_four} COMMAND "${programs}" stencil2d 64 1000 2d)
+    add_celerity_test(lost_device/${mode} ${on_four} COMMAND "${scripts}/celerity_loses_device.sh" "${programs}")
+  endforeach()
+  add_celerity_test(stencil/calls PROJECT celerity_programs ENVIRONMENT ZE_EMULATOR_DEVICES=4
+    COMMAND "${scripts}/celerity_calls.sh" "${programs}")
+  add_celerity_test(faults PROJECT celerity_programs COMMAND "${scripts}/celerity_faults.sh" "${programs}")
+  add_celerity_test(losses PROJECT celerity_tests ENVIRONMENT ZE_EMULATOR_PEERS=0
+    COMMAND "${scripts}/celerity_losses.sh" "${staged}/cze" "${projects}/celerity_tests/losses")
+
+  foreach(peers 0 1)
+    add_celerity_test(random/peers=${peers} PROJECT celerity_tests ENVIRONMENT ZE_EMULATOR_DEVICES=4 ZE_EMULATOR_PEERS=${peers}
+      COMMAND "${random_programs}" 0 200)
+  endforeach()
+  if(SIM_CARD_PACKAGES)
+    foreach(card a770 b580 pvc)
+      add_card_test(${card} celerity/random PROJECT celerity_tests COMMAND "${random_programs}" 0 20
+        ENVIRONMENT CELERITY_THREAD_PINNING=false SIM_CARD_PEERS=off SIM_CARD_COUNT=4)
+      set_tests_properties(card/${card}/celerity/random PROPERTIES LABELS celerity)
+    endforeach()
+  endif()
+
+  set(commands "jacobi2d 64 8 2d 2 4" "jacobi3d 16 8 2d" "nbody 64 4" "growing 64 12" "transpose 64 4" "stencil3d 16 4 2d"
+    "ghosts 16 4" "fdtd 64 8" "gramschmidt 32 8" "load 8 1")
   list(TRANSFORM commands PREPEND "'${programs}' ")
   add_celerity_test(programs PROJECT celerity_programs ENVIRONMENT ZE_EMULATOR_DEVICES=4
     COMMAND "${staged}/cze" compare --runs 1 --devices 2,4 ${commands})

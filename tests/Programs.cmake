@@ -33,7 +33,7 @@ function(add_card_test card name)
   add_test(NAME card/${card}/${name} COMMAND "${sim_card}" ${card} ${test_COMMAND})
   set(environment "SIM_CARD_PACKAGES=${SIM_CARD_PACKAGES}" "LD_LIBRARY_PATH=${library_path}" ONEAPI_DEVICE_SELECTOR=level_zero:gpu)
   set_tests_properties(card/${card}/${name} PROPERTIES ENVIRONMENT "${environment};${test_ENVIRONMENT}"
-    FAIL_REGULAR_EXPRESSION "sim-card: (FAULT|DROPPED)" FIXTURES_REQUIRED "${test_PROJECT}" LABELS card TIMEOUT 1800)
+    FAIL_REGULAR_EXPRESSION "sim-card: (FAULT|DROPPED)" FIXTURES_REQUIRED "${test_PROJECT}" LABELS card TIMEOUT 900)
 endfunction()
 
 # Any report from the emulator fails the test.

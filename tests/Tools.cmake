@@ -32,6 +32,8 @@ find_library(ZE_LOADER libze_loader.so.1 HINTS "${dpcpp_root}/lib" ENV LD_LIBRAR
 needs(ZE_LOADER "the Level Zero loader" "going through it and its validation layer")
 set(SIM_CARD_PACKAGES "" CACHE PATH "The folder that scripts/unpack-intel-driver.sh has filled")
 needs(SIM_CARD_PACKAGES "Intel's unpacked driver" "the tests on the simulated cards, and the check of our declarations")
+set(SYCL_RUNTIMES "" CACHE STRING "The folder with other oneAPI releases that ./dev has filled, or `unwanted`")
+needs(SYCL_RUNTIMES "a set of other oneAPI runtimes" "the tests under oneAPI 2025.0 and 2026")
 find_package(PNG QUIET)
 needs(PNG_FOUND libpng "the example wave")
 find_program(VALGRIND valgrind)
@@ -54,7 +56,8 @@ foreach(way_and_tool deb:dpkg-deb pkg-config:pkg-config git:git subdirectory:git
 endforeach()
 
 set(emulator "${staged}/libze_emulator.so")
-set(emulator_environment "ZE_ENABLE_ALT_DRIVERS=${emulator}" ZE_ENABLE_VALIDATION_LAYER=1 ZE_ENABLE_PARAMETER_VALIDATION=1)
+set(emulator_environment "ZE_ENABLE_ALT_DRIVERS=${emulator}" ZE_ENABLE_VALIDATION_LAYER=1 ZE_ENABLE_PARAMETER_VALIDATION=1
+  "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache")
 set(rust_environment "")
 if(ZE_LOADER)
   list(APPEND emulator_environment "CZE_LOADER=${ZE_LOADER}")

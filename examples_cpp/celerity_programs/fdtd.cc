@@ -18,7 +18,8 @@ constexpr size_t checked_columns = 8;
 
 /// Adds `rule(y, x, first, second)` to each cell of `to`. `rows` says which neighbouring row it reads of each field.
 template <typename Rule>
-void update(celerity::queue& queue, field& to, field& first, field& second, const std::array<int, 2> rows, const options& options, const Rule rule) {
+void update(celerity::queue& queue, field& to, field& first, field& second, const std::array<int, 2> rows,
+    const options& options, const Rule rule) {
 	queue.submit([&](celerity::handler& cgh) {
 		const auto reach = [side = options.size](const int row_step) {
 			return [=](const celerity::chunk<2> chunk) {
@@ -32,7 +33,9 @@ void update(celerity::queue& queue, field& to, field& first, field& second, cons
 		const celerity::accessor own(to, cgh, celerity::access::one_to_one(), celerity::read_write);
 		split(cgh, {.oversubscription = options.oversubscription});
 		cgh.parallel_for(to.get_range(), [=](const celerity::item<2> at) {
-			own[at] += rule(at[0], at[1], [&](const size_t y, const size_t x) { return a[{y, x}]; }, [&](const size_t y, const size_t x) { return b[{y, x}]; });
+			own[at] += rule(
+			    at[0], at[1], [&](const size_t y, const size_t x) { return a[{y, x}]; },
+			    [&](const size_t y, const size_t x) { return b[{y, x}]; });
 		});
 	});
 }
@@ -41,8 +44,12 @@ void update(celerity::queue& queue, field& to, field& first, field& second, cons
 
 outcome fdtd(const options& options) {
 	const size_t side = options.size;
-	const auto ey_rule = [](const size_t y, const size_t x, const auto& hz, const auto& /* none */) { return y == 0 ? 1U : 3 * (hz(y, x) - hz(y - 1, x)); };
-	const auto ex_rule = [](const size_t y, const size_t x, const auto& hz, const auto& /* none */) { return x == 0 ? 0U : 5 * (hz(y, x) - hz(y, x - 1)); };
+	const auto ey_rule = [](const size_t y, const size_t x, const auto& hz, const auto& /* none */) {
+		return y == 0 ? 1U : 3 * (hz(y, x) - hz(y - 1, x));
+	};
+	const auto ex_rule = [](const size_t y, const size_t x, const auto& hz, const auto& /* none */) {
+		return x == 0 ? 0U : 5 * (hz(y, x) - hz(y, x - 1));
+	};
 	const auto hz_rule = [](const size_t rows, const size_t columns) {
 		return [=](const size_t y, const size_t x, const auto& ex, const auto& ey) {
 			return y + 1 == rows || x + 1 == columns ? 0U : 7 * (ex(y, x + 1) - ex(y, x) + ey(y + 1, x) - ey(y, x));
@@ -65,9 +72,13 @@ outcome fdtd(const options& options) {
 	for(size_t step = 0; step < options.steps; ++step) {
 		const size_t columns = std::min(side, checked_columns + options.steps - step + 1);
 		const auto repeat = [&](const size_t to, const size_t first, const size_t second, const auto& rule) {
-			const auto read = [&](const size_t index) { return [&, index](const size_t y, const size_t x) { return model[index][y * side + x]; }; };
+			const auto read = [&](const size_t index) {
+				return [&, index](const size_t y, const size_t x) { return model[index][y * side + x]; };
+			};
 			for(size_t y = 0; y < side; ++y) {
-				for(size_t x = 0; x < columns; ++x) { model[to][y * side + x] += rule(y, x, read(first), read(second)); }
+				for(size_t x = 0; x < columns; ++x) {
+					model[to][y * side + x] += rule(y, x, read(first), read(second));
+				}
 			}
 		};
 		repeat(1, 2, 2, ey_rule);
@@ -76,7 +87,8 @@ outcome fdtd(const options& options) {
 	}
 	bool is_right = true;
 	for(size_t y = 0; y < side; ++y) {
-		is_right &= std::equal(&model[2][y * side], &model[2][y * side] + std::min(side, checked_columns), &result.get_data()[y * side]);
+		is_right &= std::equal(
+		    &model[2][y * side], &model[2][y * side] + std::min(side, checked_columns), &result.get_data()[y * side]);
 	}
 	return {step_us, digest(result), is_right};
 }

@@ -61,16 +61,20 @@ void fill_ghosts(celerity::queue& queue, grid& cells, const boundary& side) {
 			return source;
 		};
 		const celerity::accessor in(cells, cgh, nearest, celerity::read_only);
-		const celerity::accessor out(cells, cgh, celerity::access::one_to_one(), celerity::write_only, celerity::no_init);
+		const celerity::accessor out(
+		    cells, cgh, celerity::access::one_to_one(), celerity::write_only, celerity::no_init);
 		celerity::debug::set_task_name(cgh, "boundary");
-		cgh.parallel_for(side.cells.range, side.cells.offset, [=](const celerity::item<3> at) { out[at] = in[side.source_of(at.get_id())]; });
+		cgh.parallel_for(side.cells.range, side.cells.offset,
+		    [=](const celerity::item<3> at) { out[at] = in[side.source_of(at.get_id())]; });
 	});
 }
 
 void advance(celerity::queue& queue, grid& now, grid& next, const celerity::subrange<3> inner, const options& options) {
 	queue.submit([&](celerity::handler& cgh) {
-		const celerity::accessor in(now, cgh, celerity::access::neighborhood(cube<3>(ghost_width)), celerity::read_only);
-		const celerity::accessor out(next, cgh, celerity::access::one_to_one(), celerity::write_only, celerity::no_init);
+		const celerity::accessor in(
+		    now, cgh, celerity::access::neighborhood(cube<3>(ghost_width)), celerity::read_only);
+		const celerity::accessor out(
+		    next, cgh, celerity::access::one_to_one(), celerity::write_only, celerity::no_init);
 		split(cgh, options);
 		celerity::debug::set_task_name(cgh, "advance");
 		cgh.parallel_for(inner.range, inner.offset, [=](const celerity::item<3> at) {
@@ -83,7 +87,9 @@ template <typename Visit>
 void for_each_cell(const celerity::subrange<3> cells, const Visit& visit) {
 	for(size_t z = 0; z < cells.range[0]; ++z) {
 		for(size_t y = 0; y < cells.range[1]; ++y) {
-			for(size_t x = 0; x < cells.range[2]; ++x) { visit(cells.offset + celerity::id<3>(z, y, x)); }
+			for(size_t x = 0; x < cells.range[2]; ++x) {
+				visit(cells.offset + celerity::id<3>(z, y, x));
+			}
 		}
 	}
 }
@@ -101,7 +107,9 @@ outcome ghosts(const options& options) {
 	const auto step_us = time_steps(queue, options.steps, [&](const size_t step) {
 		advance(queue, now, next, inner, options);
 		std::swap(now, next);
-		for(const auto& boundary : sides) { fill_ghosts(queue, now, boundary); }
+		for(const auto& boundary : sides) {
+			fill_ghosts(queue, now, boundary);
+		}
 		if(syncs_after(step, options)) { queue.wait(); }
 	});
 	const auto result = queue.fence(now).get();
@@ -109,9 +117,12 @@ outcome ghosts(const options& options) {
 	const auto index = [side](const celerity::id<3> at) { return (at[0] * side + at[1]) * side + at[2]; };
 	for(size_t step = 0; step < options.steps; ++step) {
 		const auto before = model;
-		for_each_cell(inner, [&](const celerity::id<3> at) { model[index(at)] = relax(at, [&](const celerity::id<3> cell) { return before[index(cell)]; }); });
+		for_each_cell(inner, [&](const celerity::id<3> at) {
+			model[index(at)] = relax(at, [&](const celerity::id<3> cell) { return before[index(cell)]; });
+		});
 		for(const auto& boundary : sides) {
-			for_each_cell(boundary.cells, [&](const celerity::id<3> at) { model[index(at)] = model[index(boundary.source_of(at))]; });
+			for_each_cell(boundary.cells,
+			    [&](const celerity::id<3> at) { model[index(at)] = model[index(boundary.source_of(at))]; });
 		}
 	}
 	return {step_us, digest(result), std::equal(model.begin(), model.end(), result.get_data())};

@@ -13,13 +13,18 @@ outcome load(const options& options) {
 	const auto add_up = [&](const size_t cells_each) {
 		celerity::buffer<uint32_t, 1> cells(data.data(), sum_count * cells_each);
 		queue.submit([&](celerity::handler& cgh) {
-			const auto own_cells = [=](const celerity::chunk<1> chunk) { return celerity::subrange<1>(chunk.offset * cells_each, chunk.range * cells_each); };
+			const auto own_cells = [=](const celerity::chunk<1> chunk) {
+				return celerity::subrange<1>(chunk.offset * cells_each, chunk.range * cells_each);
+			};
 			const celerity::accessor in(cells, cgh, own_cells, celerity::read_only);
-			const celerity::accessor out(sums, cgh, celerity::access::one_to_one(), celerity::write_only, celerity::no_init);
+			const celerity::accessor out(
+			    sums, cgh, celerity::access::one_to_one(), celerity::write_only, celerity::no_init);
 			celerity::debug::set_task_name(cgh, "add up");
 			cgh.parallel_for(sum_count, [=](const celerity::item<1> at) {
 				uint32_t sum = 0;
-				for(size_t cell = 0; cell < cells_each; ++cell) { sum = sum * 31 + in[at[0] * cells_each + cell]; }
+				for(size_t cell = 0; cell < cells_each; ++cell) {
+					sum = sum * 31 + in[at[0] * cells_each + cell];
+				}
 				out[at] = sum;
 			});
 		});
@@ -32,7 +37,9 @@ outcome load(const options& options) {
 	bool is_right = true;
 	for(size_t index = 0; index < sum_count[0]; ++index) {
 		uint32_t sum = 0;
-		for(size_t cell = 0; cell < cells_per_sum; ++cell) { sum = sum * 31 + data[index * cells_per_sum + cell]; }
+		for(size_t cell = 0; cell < cells_per_sum; ++cell) {
+			sum = sum * 31 + data[index * cells_per_sum + cell];
+		}
 		is_right &= result[index] == sum;
 	}
 	return {step_us, digest(result), is_right};

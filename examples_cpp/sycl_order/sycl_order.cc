@@ -8,6 +8,7 @@
 #include <celerity_ze_sycl.hpp>
 
 #include <array>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
@@ -73,6 +74,103 @@ int run_rounds(const cze::backend& backend, sycl::queue& queue, const route& rou
 	return wrong;
 }
 
+cze_copy run_of(const void* const source, void* const dest, const std::array<cze_box, 1>& run) {
+	return cze::request(source, cze::linearized(), dest, cze::linearized(), run, sizeof(int));
+}
+
+/// Orders that some release of the runtime or of the driver has broken. Each says whether it came out right.
+class special_cases {
+  public:
+	special_cases(const cze::backend& backend, const sycl::queue& queue)
+	    : m_device(backend.alloc_device<int>(0, long_cells)), m_host(backend.alloc_host<int>(long_cells + 1)),
+	      m_lane(backend, queue) {}
+
+	/// The download takes long enough for the kernel to start, if that does not wait.
+	bool kernel_after_long_copy() {
+		const auto read = [host = m_host.get()](sycl::handler& handler) {
+			handler.single_task([=] { host[long_cells] = host[long_cells - 1]; });
+		};
+		m_lane.submit(read).wait();
+		m_host[long_cells - 1] = 0;
+		m_lane.queue().fill(m_device.get() + long_cells - 1, 1, 1).wait();
+		m_lane.enqueue(run_of(m_device.get(), m_host.get(), {cze::box_at({0, 0, 0}, {1, 1, long_cells})}));
+		m_lane.submit(read).wait();
+		return m_host[long_cells] == 1;
+	}
+
+	/// Nothing more is asked of the queue, which may keep the command in a batch.
+	bool copy_after_memset() {
+		m_lane.wait_for(m_lane.submit([&](sycl::handler& handler) { handler.memset(m_device.get(), 2, short_bytes); }));
+		return download() == 0x02020202;
+	}
+
+	/// A copy that waited within its call would never return.
+	bool copy_after_host_accessor() {
+		sycl::buffer<int> buffer(1);
+		{
+			const sycl::host_accessor on_host(buffer);
+			m_lane.queue().submit([&, first = m_device.get()](sycl::handler& handler) {
+				const sycl::accessor on_device(buffer, handler, sycl::read_only);
+				handler.single_task([=] { *first = on_device[0]; });
+			});
+			m_lane.copy(run_of(m_device.get(), m_host.get(), short_run));
+			on_host[0] = 3;
+		}
+		m_lane.queue().wait();
+		return m_host[0] == 3;
+	}
+
+	/// The driver makes so small an upload on the CPU, past what the fill has left in the GPU's cache.
+	bool upload_over_cache() {
+		poll(m_lane.queue().memset(m_device.get(), 9, short_bytes));
+		m_host[0] = 4;
+		m_lane.enqueue(run_of(m_host.get(), m_device.get(), short_run)).wait(patience);
+		m_lane.queue().wait();
+		return download() == 4;
+	}
+
+	bool polled_download() {
+		m_lane.queue().fill(m_device.get(), 5, 1).wait();
+		const auto handed = m_lane.hand_over(run_of(m_device.get(), m_host.get(), short_run));
+		if(handed.has_value()) poll(*handed);
+		return (handed.has_value() ? m_host[0] : download()) == 5;
+	}
+
+  private:
+	static constexpr size_t long_cells = size_t{8} << 20;
+	static constexpr size_t short_bytes = 4096;
+	static constexpr std::array<cze_box, 1> short_run{{{{0, 0, 0}, {1, 1, short_bytes / sizeof(int)}}}};
+	static constexpr std::chrono::seconds patience{60};
+
+	cze::memory<int> m_device;
+	cze::memory<int> m_host;
+	cze::sycl_lane m_lane;
+
+	int download() {
+		m_host[0] = 0;
+		m_lane.enqueue(run_of(m_device.get(), m_host.get(), short_run)).wait(patience);
+		return m_host[0];
+	}
+};
+
+int check_special_cases(const cze::backend& backend, const sycl::queue& queue) {
+	special_cases cases(backend, queue);
+	int wrong = 0;
+	for(const auto& [name, run] : {std::pair("kernel after long copy", &special_cases::kernel_after_long_copy),
+	        std::pair("copy after memset", &special_cases::copy_after_memset),
+	        std::pair("copy after accessor", &special_cases::copy_after_host_accessor),
+	        std::pair("upload over cache", &special_cases::upload_over_cache),
+	        std::pair("polled download", &special_cases::polled_download)}) {
+		// The name comes first, in case it hangs.
+		std::printf("  %-24s", name);
+		std::fflush(stdout);
+		const bool is_right = (cases.*run)();
+		std::puts(is_right ? "right" : "WRONG");
+		wrong += is_right ? 0 : 1;
+	}
+	return wrong;
+}
+
 int check_device(const sycl::device& device, const std::vector<means>& all_means) {
 	std::printf("%s, driver %s, under %s\n", device.get_info<sycl::info::device::name>().c_str(),
 	    device.get_info<sycl::info::device::driver_version>().c_str(),
@@ -91,15 +189,15 @@ int check_device(const sycl::device& device, const std::vector<means>& all_means
 		std::fflush(stdout);
 		all_wrong += wrong;
 	}
-	return all_wrong;
+	return all_wrong + check_special_cases(backend, queue);
 }
 
-/// Returns the number of rounds in which a peer did not see what a finished kernel had written.
+/// Returns the number of rounds in which another GPU did not see what a finished kernel had written.
 int check_pair(const sycl::device& writer, const sycl::device& reader) {
 	std::vector queues{
 	    sycl::queue(writer, sycl::property::queue::in_order{}), sycl::queue(reader, sycl::property::queue::in_order{})};
 	const auto backend = cze::adopt(queues);
-	if(!backend.are_peers(0, 1)) { return 0; }
+	if(writer.get_platform() != reader.get_platform()) { return 0; }
 	const auto source = backend.alloc_device<int>(0, cells);
 	const auto dest = backend.alloc_host<int>(cells);
 	const auto layout = cze::strided(cze::box_at({0, 0, 0}, {1, side, side}));

@@ -1,4 +1,5 @@
-// Not public API. What Celerity has allocated and where, and the small blocks that it has freed. Only the executor uses it.
+// Not public API. What Celerity has allocated and where, and the small blocks that it has freed. Only the executor uses
+// it.
 #ifndef CELERITY_ZE_DETAIL_ALLOCATIONS_HPP
 #define CELERITY_ZE_DETAIL_ALLOCATIONS_HPP
 
@@ -23,7 +24,9 @@ struct block {
 	size_t size;
 	size_t alignment;
 
-	bool operator==(const block& other) const { return place == other.place && size == other.size && alignment == other.alignment; }
+	bool operator==(const block& other) const {
+		return place == other.place && size == other.size && alignment == other.alignment;
+	}
 };
 
 class memory_map {
@@ -48,8 +51,8 @@ class memory_map {
 	static uintptr_t address(const void* const pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 };
 
-/// Keeps small freed blocks for the next allocation. A reduction takes a few bytes on each device in each step, and each
-/// allocation is a round trip to another thread.
+/// Keeps small freed blocks for the next allocation. A reduction takes a few bytes on each device in each step, and
+/// each allocation is a round trip to another thread.
 ///
 /// An `Event` has `is_complete()` and `get_result()`. Allocations and frees must be carried out in order.
 template <typename Event>
@@ -91,7 +94,8 @@ class block_cache {
 		bool m_has_retried = false;
 	};
 
-	block_cache(memory_map& map, std::function<Event(const block&)> allocate, std::function<Event(memory_place, void*)> free)
+	block_cache(
+	    memory_map& map, std::function<Event(const block&)> allocate, std::function<Event(memory_place, void*)> free)
 	    : m_map(map), m_allocate(std::move(allocate)), m_free(std::move(free)) {}
 
 	block_cache(const block_cache&) = delete;
@@ -100,7 +104,8 @@ class block_cache {
 
 	allocation allocate(const block& wanted) {
 		allocation started(*this, wanted);
-		const auto spare = std::find_if(m_spare.begin(), m_spare.end(), [&](const auto& one) { return one.first == wanted; });
+		const auto spare =
+		    std::find_if(m_spare.begin(), m_spare.end(), [&](const auto& one) { return one.first == wanted; });
 		if(spare == m_spare.end()) {
 			started.m_pending.emplace(m_allocate(wanted));
 		} else {

@@ -39,8 +39,8 @@ class job_queue {
   public:
 	using job = std::function<void()>;
 
-	/// It spans a whole step if that is short enough for a wake-up to show. Where the application, the scheduler and the
-	/// executor would then lack a core, it spans only the wait for a halo.
+	/// It spans a whole step if that is short enough for a wake-up to show. Where the application, the scheduler and
+	/// the executor would then lack a core, it spans only the wait for a halo.
 	static std::chrono::microseconds linger_for(const size_t devices, const size_t cores) {
 		return std::chrono::microseconds(cores >= devices + 3 ? 1000 : 50);
 	}

@@ -35,7 +35,10 @@ inline std::string last_own_word(const std::string& type) {
 	for(size_t start = 0, end = 0; start < type.size(); start = end + 1) {
 		end = std::min(type.find_first_of(": &", start), type.size());
 		const auto word = type.substr(start, end - start);
-		if(!word.empty() && word[0] != '$' && word[0] != '\'' && word != "operator" && word != "const" && word != "auto") { last = word; }
+		if(!word.empty() && word[0] != '$' && word[0] != '\'' && word != "operator" && word != "const" &&
+		    word != "auto") {
+			last = word;
+		}
 	}
 	return last;
 }
@@ -43,7 +46,8 @@ inline std::string last_own_word(const std::string& type) {
 /// The name that the program gave to `parallel_for`, or else that of the function which holds the kernel, or else "".
 inline std::string kernel_name(const std::type_info& launcher) {
 	constexpr std::string_view maker = "make_device_kernel_launcher<";
-	const std::unique_ptr<char, void (*)(void*)> demangled(abi::__cxa_demangle(launcher.name(), nullptr, nullptr, nullptr), std::free);
+	const std::unique_ptr<char, void (*)(void*)> demangled(
+	    abi::__cxa_demangle(launcher.name(), nullptr, nullptr, nullptr), std::free);
 	const std::string_view type = demangled != nullptr ? demangled.get() : "";
 	const auto start = type.find(maker);
 	if(start == std::string_view::npos) return "";

@@ -3,8 +3,8 @@
 // Appending to the queue's own native handle would not do: DPC++ may hold earlier kernels back in an open batch, which
 // a copy then overtakes. So the lane has its own lists, and the two exchange events.
 //
-// Two threads may take part. The submitter calls `lane_order`. The poller calls `work::poll`, and only it asks whether a
-// SYCL event is complete, since Intel's driver tidies up after such a query without a lock.
+// Two threads may take part. The submitter calls `lane_order`. The poller calls `work::poll`, and only it asks whether
+// a SYCL event is complete, since Intel's driver tidies up after such a query without a lock.
 #ifndef CELERITY_ZE_DETAIL_LANE_ORDER_HPP
 #define CELERITY_ZE_DETAIL_LANE_ORDER_HPP
 
@@ -60,7 +60,8 @@ inline bool kernels_keep_dependencies() {
 /// How DPC++ drives a queue. Queues of one device with the same properties may share it, if one thread submits to all.
 struct queue_kind {
 	explicit queue_kind(const sycl::queue& queue)
-	    : is_v2(queue.get_device().get_platform().get_info<sycl::info::platform::name>().find("V2") != std::string::npos),
+	    : is_v2(
+	          queue.get_device().get_platform().get_info<sycl::info::platform::name>().find("V2") != std::string::npos),
 	      is_legacy_batched(
 	          !is_v2 && std::holds_alternative<ze_command_queue_handle_t>(sycl::get_native<level_zero>(queue))) {}
 
@@ -161,9 +162,11 @@ class work {
 };
 
 inline uint64_t size_in_bytes(const cze_copy& request) {
-	return std::accumulate(request.boxes, request.boxes + request.box_count, uint64_t{0}, [&](const uint64_t sum, const cze_box& box) {
-		return sum + (box.max[0] - box.min[0]) * (box.max[1] - box.min[1]) * (box.max[2] - box.min[2]) * request.element_size;
-	});
+	return std::accumulate(
+	    request.boxes, request.boxes + request.box_count, uint64_t{0}, [&](const uint64_t sum, const cze_box& box) {
+		    return sum + (box.max[0] - box.min[0]) * (box.max[1] - box.min[1]) * (box.max[2] - box.min[2]) *
+		                     request.element_size;
+	    });
 }
 
 /// A request that may outlive the arrays of its caller.
@@ -187,11 +190,14 @@ class owned_request {
 	}
 
 	[[nodiscard]] bool reads_the_same(const owned_request& other) const {
-		const auto is_same = [](const cze_box& a, const cze_box& b) { return std::memcmp(&a, &b, sizeof(cze_box)) == 0; };
+		const auto is_same = [](const cze_box& a, const cze_box& b) {
+			return std::memcmp(&a, &b, sizeof(cze_box)) == 0;
+		};
 		const auto &ours = m_request.source_layout, &theirs = other.m_request.source_layout;
-		return m_request.source == other.m_request.source && m_request.element_size == other.m_request.element_size
-		       && ours.kind == theirs.kind && ours.offset_bytes == theirs.offset_bytes && is_same(ours.allocation, theirs.allocation)
-		       && std::equal(m_boxes.begin(), m_boxes.end(), other.m_boxes.begin(), other.m_boxes.end(), is_same);
+		return m_request.source == other.m_request.source && m_request.element_size == other.m_request.element_size &&
+		       ours.kind == theirs.kind && ours.offset_bytes == theirs.offset_bytes &&
+		       is_same(ours.allocation, theirs.allocation) &&
+		       std::equal(m_boxes.begin(), m_boxes.end(), other.m_boxes.begin(), other.m_boxes.end(), is_same);
 	}
 
   private:
@@ -269,7 +275,8 @@ class lane_order {
 
 	/// Like copy(), except that the call never waits for the lane's earlier work, whatever the memory.
 	std::shared_ptr<work> copy_without_waiting(cze_copy request) {
-		const bool has_waits = follows_queue() || follows_copy() || request.wait_event_count + request.native_wait_event_count > 0;
+		const bool has_waits =
+		    follows_queue() || follows_copy() || request.wait_event_count + request.native_wait_event_count > 0;
 		if(!has_waits || !ask<bool>(cze_lane_check, get(), &request)) { return copy(request); }
 		request.flags |= m_kind->copy_flags();
 		return postpone(request);
@@ -279,25 +286,24 @@ class lane_order {
 	std::shared_ptr<work> copy(cze_copy request) {
 		request.flags |= m_kind->copy_flags();
 		held needed;
-		if(!gather_native_waits(request, needed)) {
+		if(!gather_native_waits(needed)) {
 			m_needed_by_queue.take_over(needed);
 			return postpone(request);
 		}
-		auto done = call(cze_lane_copy, request, needed);
+		if(!m_native_waits.empty()) {
+			m_native_waits.insert(m_native_waits.end(), request.native_wait_events,
+			    request.native_wait_events + request.native_wait_event_count);
+			request.native_wait_events = m_native_waits.data();
+			request.native_wait_event_count = m_native_waits.size();
+		}
+		cze_event* done = nullptr;
+		if(const auto status = cze_lane_copy(get(), &request, &done); status != CZE_OK) {
+			cze_commands_may_run() ? m_needed_by_copies.take_over(needed) : needed.release();
+			check(status);
+		}
 		needed.take_over(m_needed_by_copies);
 		m_ahead = {};
-		return m_last_copy = std::make_shared<work>(std::move(done), std::move(needed));
-	}
-
-	/// Has the library download the source of a later copy, after the same commands. Nothing follows that.
-	std::shared_ptr<work> read_ahead(cze_copy request) {
-		request.flags |= m_kind->copy_flags();
-		held needed;
-		if(auto done = gather_native_waits(request, needed) ? call(cze_lane_read_ahead, request, needed) : event()) {
-			return std::make_shared<work>(std::move(done), std::move(needed));
-		}
-		m_needed_by_queue.take_over(needed);
-		return nullptr;
+		return m_last_copy = std::make_shared<work>(event(done), std::move(needed));
 	}
 
   private:
@@ -325,7 +331,8 @@ class lane_order {
 		// The legacy adapter submits an open batch when one of its events is polled or unwrapped, and v2 does not.
 		if(m_kind->is_v2) { m_queue.ext_oneapi_prod(); }
 		if(!m_kind->flushes.has_value() && has_native_event(command)) {
-			m_kind->flushes = ask<bool>(cze_backend_event_flushes, m_backend.get(), sycl::get_native<level_zero>(command));
+			m_kind->flushes =
+			    ask<bool>(cze_backend_event_flushes, m_backend.get(), sycl::get_native<level_zero>(command));
 		}
 	}
 
@@ -367,17 +374,8 @@ class lane_order {
 		return wrapper;
 	}
 
-	event call(decltype(cze_lane_copy)& function, const cze_copy& request, held& needed) {
-		cze_event* done = nullptr;
-		if(const auto status = function(get(), &request, &done); status != CZE_OK) {
-			cze_commands_may_run() ? m_needed_by_copies.take_over(needed) : needed.release();
-			check(status);
-		}
-		return event(done);
-	}
-
-	/// Adds the native events of the commands that the lane follows. It fails if DPC++ still holds one of them back.
-	bool gather_native_waits(cze_copy& request, held& needed) {
+	/// Lists the native events of the commands that the lane follows. It fails if DPC++ still holds one of them back.
+	bool gather_native_waits(held& needed) {
 		m_native_waits.clear();
 		for(const auto& ahead : m_ahead) {
 			auto pending = is_pending(ahead) ? ahead->pending_event() : work::any_event();
@@ -389,11 +387,6 @@ class lane_order {
 			m_queue.ext_oneapi_prod();
 			m_native_waits.push_back(sycl::get_native<level_zero>(*command));
 			needed.add(std::move(*command));
-		}
-		if(!m_native_waits.empty()) {
-			m_native_waits.insert(m_native_waits.end(), request.native_wait_events, request.native_wait_events + request.native_wait_event_count);
-			request.native_wait_events = m_native_waits.data();
-			request.native_wait_event_count = m_native_waits.size();
 		}
 		return true;
 	}

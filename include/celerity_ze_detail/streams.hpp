@@ -1,5 +1,6 @@
-// Not public API. Celerity's backend as its executor sees it, in terms of SYCL alone. That thread issues kernels and copies
-// on the lanes of several devices and polls them. Each device has a submission thread, which `submitter.hpp` is for.
+// Not public API. Celerity's backend as its executor sees it, in terms of SYCL alone. That thread issues kernels and
+// copies on the lanes of several devices and polls them. Each device has a submission thread, which `submitter.hpp` is
+// for.
 #ifndef CELERITY_ZE_DETAIL_STREAMS_HPP
 #define CELERITY_ZE_DETAIL_STREAMS_HPP
 
@@ -35,7 +36,7 @@ class ticket {
 			m_before = nullptr;
 			std::exchange(m_start, nullptr)();
 		}
-		return m_is_complete = m_is_complete || (m_submission->poll() && (m_download == nullptr || m_download->poll()));
+		return m_is_complete = m_is_complete || m_submission->poll();
 	}
 
 	[[nodiscard]] std::optional<std::chrono::nanoseconds> device_time() const { return m_submission->device_time(); }
@@ -44,8 +45,6 @@ class ticket {
 	friend class streams;
 
 	std::shared_ptr<submission> m_submission = std::make_shared<submission>();
-	/// That of a copy which has been read ahead.
-	std::shared_ptr<submission> m_download;
 	/// While it is held on the host: what it waits for, and what starts it.
 	std::shared_ptr<ticket> m_before;
 	std::function<void()> m_start;
@@ -111,13 +110,15 @@ class streams {
 	/// called only if the thread is not at work already, or does not know the lane yet.
 	using waker = std::function<void(uint32_t, size_t, std::function<void(sycl::queue&)>)>;
 
-	/// It throws unless each device has a safe way to copy. The lanes' queues must be in their platform's default context,
-	/// as Celerity's are.
+	/// It throws unless each device has a safe way to copy. The lanes' queues must be in their platform's default
+	/// context, as Celerity's are.
 	streams(const std::vector<sycl::device>& devices, const options& options)
 	    : m_log(options.log, options.log_level), m_context_holders(devices.begin(), devices.end()),
 	      m_backend(adopt_queues(m_context_holders, options.profiling, CZE_CONFIG_ISOLATE_LINK_PROBES)),
 	      m_is_timed(ask<bool>(cze_backend_is_timed, m_backend.get())) {
-		const auto linger = options.has_submission_threads ? job_queue::linger_for(devices.size(), CPU_COUNT(&process_cores)) : std::chrono::microseconds(0);
+		const auto linger = options.has_submission_threads
+		                        ? job_queue::linger_for(devices.size(), CPU_COUNT(&process_cores))
+		                        : std::chrono::microseconds(0);
 		for(uint32_t index = 0; index < devices.size(); ++index) {
 			check(cze_backend_check_device(m_backend.get(), index));
 			m_devices.emplace_back(m_backend, index, options.profiling, linger);
@@ -143,25 +144,25 @@ class streams {
 
 	/// `items` and the type of the `launcher` are for the trace.
 	template <typename CommandGroup>
-	std::shared_ptr<ticket> launch(const uint32_t device, const size_t lane, CommandGroup group, const uint64_t items, const std::type_info& launcher) {
+	std::shared_ptr<ticket> launch(const uint32_t device, const size_t lane, CommandGroup group, const uint64_t items,
+	    const std::type_info& launcher) {
 		auto kernel = std::make_shared<ticket>();
 		auto job = [own = kernel->m_submission, lane, group = std::move(group), issued = issue_time(m_is_timed), items,
 		               name = name_of(launcher)](submitter& submitter) mutable {
 			submitter.launch(*own, lane, [&](sycl::handler& handler) { group(handler); }, issued, items, name);
 		};
-		issue(device, lane, kernel, false, [this, device, lane, job = std::move(job)]() mutable { push(device, lane, std::move(job)); });
+		issue(device, lane, kernel, false,
+		    [this, device, lane, job = std::move(job)]() mutable { push(device, lane, std::move(job)); });
 		return m_devices[device].lanes[lane].last_kernel = kernel;
 	}
 
 	std::shared_ptr<ticket> copy(const uint32_t device, const size_t lane, const cze_copy& request) {
 		const auto copy = std::make_shared<ticket>();
 		const auto owned = std::make_shared<owned_request>(request);
-		auto job = copy_job{copy->m_submission, {device, lane}, route(device, request), owned, owned->get(), issue_time(m_is_timed)};
+		auto job = copy_job{
+		    copy->m_submission, {device, lane}, route(device, request), owned, owned->get(), issue_time(m_is_timed)};
 		const auto& before = m_devices.at(device).lanes[lane].last;
-		if(job.way.downloader.has_value()) {
-			job.request.share_id = share_id(copy, owned, !is_pending(before));
-			if(job.way.downloader == device && is_pending(before) && !before->is_held() && !before->m_is_aside) { read_ahead(*copy, job); }
-		}
+		if(job.way.downloader.has_value()) { job.request.share_id = share_id(copy, owned, !is_pending(before)); }
 		copy->m_is_aside = job.way.is_aside;
 		issue(device, lane, copy, !job.way.is_direct, [this, job] { start_copy(job); });
 		return copy;
@@ -200,7 +201,8 @@ class streams {
 	};
 
 	struct device_front {
-		device_front(const backend& copier, const uint32_t index, const bool profiling, const std::chrono::microseconds linger)
+		device_front(
+		    const backend& copier, const uint32_t index, const bool profiling, const std::chrono::microseconds linger)
 		    : jobs(linger), behind_jobs(copier, index, profiling) {}
 
 		std::map<size_t, lane_front> lanes;
@@ -229,7 +231,9 @@ class streams {
 	std::vector<crossing> m_crossings;
 	uint64_t m_last_share_id = 0;
 
-	static bool is_pending(const std::shared_ptr<ticket>& issued) { return issued != nullptr && !issued->m_is_complete; }
+	static bool is_pending(const std::shared_ptr<ticket>& issued) {
+		return issued != nullptr && !issued->m_is_complete;
+	}
 
 	const char* name_of(const std::type_info& launcher) {
 		if(!m_is_timed) return "";
@@ -246,16 +250,21 @@ class streams {
 			return {dest, source, false, is_long, is_long || dest != device};
 		}
 		// The call for a download to pageable memory blocks to its end.
-		const bool is_long = dest == pageable_memory || (source == pageable_memory && size_in_bytes(request) > long_upload_bytes);
+		const bool is_long =
+		    dest == pageable_memory || (source == pageable_memory && size_in_bytes(request) > long_upload_bytes);
 		return {device, std::nullopt, source != pageable_memory && dest != pageable_memory, is_long, is_long};
 	}
 
 	/// Calls `start` now or, if the work must wait on the host, when a poll has seen the work before it end.
 	template <typename Start>
-	void issue(const uint32_t device, const size_t lane, const std::shared_ptr<ticket>& work, const bool needs_idle_lane, Start start) {
+	void issue(const uint32_t device, const size_t lane, const std::shared_ptr<ticket>& work,
+	    const bool needs_idle_lane, Start start) {
 		auto& front = m_devices.at(device).lanes[lane];
-		// Celerity makes a device's queues in the order of their lanes, so one whose work is held or goes aside is made now.
-		if(needs_idle_lane && !front.is_introduced) { push(device, lane, [](submitter& /* submitter */) {}); }
+		// Celerity makes a device's queues in the order of their lanes, so one whose work is held or goes aside is made
+		// now.
+		if(needs_idle_lane && !front.is_introduced) {
+			push(device, lane, [](submitter& /* submitter */) {});
+		}
 		auto before = std::exchange(front.last, work);
 		if(is_pending(before) && (needs_idle_lane || before->m_is_aside || before->is_held())) {
 			work->m_before = std::move(before);
@@ -269,21 +278,17 @@ class streams {
 		const auto [device, lane] = job.place;
 		const auto& way = job.way;
 		// A copy must follow its own lane's kernels anyway.
-		if(has_kernel(way.executor, way.executor == device ? std::optional(lane) : std::nullopt)) { job.request.flags |= CZE_COPY_COMPUTE_BUSY; }
-		if(way.downloader.has_value() && has_kernel(*way.downloader, std::nullopt)) { job.request.flags |= CZE_COPY_OTHER_COMPUTE_BUSY; }
+		if(has_kernel(way.executor, way.executor == device ? std::optional(lane) : std::nullopt)) {
+			job.request.flags |= CZE_COPY_COMPUTE_BUSY;
+		}
+		if(way.downloader.has_value() && has_kernel(*way.downloader, std::nullopt)) {
+			job.request.flags |= CZE_COPY_OTHER_COMPUTE_BUSY;
+		}
 		// Every device has a lane 0, by which its thread can be woken.
 		push(way.executor, way.is_aside ? 0 : lane, [job](submitter& submitter) {
 			job.way.is_aside ? submitter.copy_aside(job.own, job.place, job.request, job.issued, job.way.is_long)
 			                 : submitter.copy(*job.own, job.place.second, job.request, job.issued, job.way.is_direct);
 		});
-	}
-
-	/// The download waits on its own GPU, as stock Celerity's does, so that only the upload is left when the copy is due.
-	void read_ahead(ticket& copy, copy_job job) {
-		const auto [device, lane] = job.place;
-		if(has_kernel(device, lane)) { job.request.flags |= CZE_COPY_COMPUTE_BUSY; }
-		job.own = copy.m_download = std::make_shared<submission>();
-		push(device, lane, [job](submitter& submitter) { submitter.read_ahead(*job.own, job.place.second, job.request); });
 	}
 
 	/// Whether the device has been given a kernel that has not ended, on any lane but this.
@@ -294,12 +299,15 @@ class streams {
 		});
 	}
 
-	/// Nothing writes a source while a copy of it is pending, so a copy of the same boxes can share that one's download.
-	/// Until a copy is due, its source may yet be written.
-	uint64_t share_id(const std::shared_ptr<ticket>& copy, const std::shared_ptr<owned_request>& request, const bool is_due) {
+	/// Nothing writes a source while a copy of it is pending, so a copy of the same boxes can share that one's
+	/// download. Until a copy is due, its source may yet be written.
+	uint64_t share_id(
+	    const std::shared_ptr<ticket>& copy, const std::shared_ptr<owned_request>& request, const bool is_due) {
 		const auto has_ended = [](const crossing& other) { return !is_pending(other.copy); };
 		m_crossings.erase(std::remove_if(m_crossings.begin(), m_crossings.end(), has_ended), m_crossings.end());
-		const auto twin = std::find_if(m_crossings.begin(), m_crossings.end(), [&](const crossing& other) { return is_due && other.copy->is_due() && other.request->reads_the_same(*request); });
+		const auto twin = std::find_if(m_crossings.begin(), m_crossings.end(), [&](const crossing& other) {
+			return is_due && other.copy->is_due() && other.request->reads_the_same(*request);
+		});
 		const auto id = twin != m_crossings.end() ? twin->share_id : ++m_last_share_id;
 		m_crossings.push_back({copy, request, id});
 		return id;

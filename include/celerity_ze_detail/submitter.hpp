@@ -39,7 +39,8 @@ class submission {
 		if(m_work != nullptr && !m_work->poll()) return false;
 		if(m_watch != nullptr) {
 			const auto time = device_time();
-			cze_watch_end(std::exchange(m_watch, nullptr), time ? static_cast<uint64_t>(time->count()) : CZE_NO_DEVICE_TIME);
+			cze_watch_end(
+			    std::exchange(m_watch, nullptr), time ? static_cast<uint64_t>(time->count()) : CZE_NO_DEVICE_TIME);
 		}
 		return true;
 	}
@@ -50,7 +51,8 @@ class submission {
 		const auto* const command = std::get_if<sycl::event>(&m_profiled);
 		if(command == nullptr) { return std::nullopt; }
 		const auto start = command->get_profiling_info<sycl::info::event_profiling::command_start>();
-		return std::chrono::nanoseconds(command->get_profiling_info<sycl::info::event_profiling::command_end>() - start);
+		return std::chrono::nanoseconds(
+		    command->get_profiling_info<sycl::info::event_profiling::command_end>() - start);
 	} catch(const std::exception&) { return std::nullopt; }
 
   private:
@@ -68,7 +70,9 @@ class issue_time {
 	explicit issue_time(const bool is_timed) : m_time(is_timed ? std::optional(clock::now()) : std::nullopt) {}
 
 	[[nodiscard]] bool is_timed() const { return m_time.has_value(); }
-	[[nodiscard]] uint64_t waited_ns() const { return m_time ? static_cast<uint64_t>(std::chrono::nanoseconds(clock::now() - *m_time).count()) : 0; }
+	[[nodiscard]] uint64_t waited_ns() const {
+		return m_time ? static_cast<uint64_t>(std::chrono::nanoseconds(clock::now() - *m_time).count()) : 0;
+	}
 
   private:
 	using clock = std::chrono::steady_clock;
@@ -95,12 +99,15 @@ class submitter {
 
 	/// `items` and `name` are for the trace.
 	template <typename CommandGroup>
-	void launch(submission& kernel, const size_t lane, const CommandGroup& group, const issue_time issued, const uint64_t items, const char* const name) {
+	void launch(submission& kernel, const size_t lane, const CommandGroup& group, const issue_time issued,
+	    const uint64_t items, const char* const name) {
 		kernel.carry_out(m_is_profiled, [&](cze_watch*& watch) {
 			auto& order = order_of(lane);
 			auto launched = order.submit(group);
 			order.follow(launched);
-			if(issued.is_timed()) { watch = ask<cze_watch*>(cze_lane_watch_named_kernel, order.get(), items, name, issued.waited_ns()); }
+			if(issued.is_timed()) {
+				watch = ask<cze_watch*>(cze_lane_watch_named_kernel, order.get(), items, name, issued.waited_ns());
+			}
 			return launched;
 		});
 	}
@@ -109,7 +116,8 @@ class submitter {
 		copy.carry_out(m_is_profiled, [&](cze_watch*& watch) {
 			auto& order = order_of(lane);
 			request.waited_ns = issued.waited_ns();
-			// A single run goes as on stock Celerity, except to an idle batched queue, which takes far longer to submit than we do.
+			// A single run goes as on stock Celerity, except to an idle batched queue, which takes far longer to submit
+			// than we do.
 			const bool may_hand_over = is_direct && (order.follows_queue() || !m_kind->is_legacy_batched);
 			auto handed = may_hand_over ? order.hand_over(request) : nullptr;
 			if(handed != nullptr && issued.is_timed()) { watch = ask<cze_watch*>(cze_lane_watch_run, order.get()); }
@@ -117,13 +125,10 @@ class submitter {
 		});
 	}
 
-	void read_ahead(submission& download, const size_t lane, const cze_copy& request) {
-		download.carry_out(false, [&](cze_watch*& /* watch */) { return order_of(lane).read_ahead(request); });
-	}
-
-	/// Makes a copy that waits for nothing, on a lane of the library's that no queue goes with. A long one gets a thread
-	/// of its own, since its call blocks. The side lane's last copy has ended.
-	void copy_aside(const std::shared_ptr<submission>& copy, const side_lane_id id, cze_copy request, const issue_time issued, const bool is_long) {
+	/// Makes a copy that waits for nothing, on a lane of the library's that no queue goes with. A long one gets a
+	/// thread of its own, since its call blocks. The side lane's last copy has ended.
+	void copy_aside(const std::shared_ptr<submission>& copy, const side_lane_id id, cze_copy request,
+	    const issue_time issued, const bool is_long) {
 		auto& side = m_side_lanes[id];
 		request.flags |= m_kind != nullptr ? m_kind->copy_flags() : CZE_COPY_UNFLUSHED;
 		const auto submit = [this, &side, copy, issued](cze_copy request) {

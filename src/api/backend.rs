@@ -232,12 +232,12 @@ impl Backend {
 
 fn open_trace(start: &Path, devices: &[Arc<Device>]) -> Option<&'static Journal> {
     let journal = Journal::open(start, |journal| {
-        journal.add(&trace::Header { format: trace::FORMAT.into(), version: trace::VERSION });
+        journal.add(trace::Header { format: trace::FORMAT.into(), version: trace::VERSION });
         let unix_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        journal.add(&trace::Line::Start { rank: process::mpi_rank(), unix_ns });
+        journal.add(trace::Line::Start { rank: process::mpi_rank(), unix_ns });
     })?;
     for device in devices {
-        journal.add(&trace::Line::Device { device: device.index, name: device.gpu.info.labelled_name().into() });
+        journal.add(trace::Line::Device { device: device.index, name: device.gpu.info.labelled_name().into() });
     }
     Some(journal)
 }

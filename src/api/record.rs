@@ -38,11 +38,16 @@ pub(super) fn record(
     tally.add_submit_time(submit_ns);
     let Some(journal) = journal else { return };
     let request = transfer.plan.request();
+    let mut boxes = Vec::new();
+    if boxes.try_reserve_exact(request.boxes.len()).is_err() {
+        return log::warn!("the trace lacks a request, since there is no memory for its boxes");
+    }
+    boxes.extend_from_slice(request.boxes);
     let (number, watch) = match name {
         Name::Number(number) => (Some(number), None),
         Name::Watch(watch) => (None, watch),
     };
-    journal.add(&Line::Request(Accepted {
+    journal.add(Line::Request(Accepted {
         lane: lane.id,
         number,
         device: device.index,
@@ -52,7 +57,7 @@ pub(super) fn record(
         layouts: [request.source_layout, request.dest_layout],
         misalignment: transfer.ends.map(|side| side.base as u8 % 16).both(),
         element_size: request.element_size,
-        boxes: request.boxes.into(),
+        boxes: boxes.into(),
         flags: flags.bits,
         waited_ns: flags.waited_ns,
         way,

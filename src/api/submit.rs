@@ -10,7 +10,6 @@ use crate::base::lock;
 use crate::exec::{Ends, Location, Locator, Transfer, Waits};
 use crate::plan::{Family, Plan};
 use crate::queue::{Event, Timeline, Watch};
-use level_zero_sys::ze_event_handle_t;
 
 impl Lane {
     /// Submits a copy between raw pointers. It keeps no reference into `copy`. With pageable memory, or with that of a
@@ -37,8 +36,8 @@ impl Lane {
     /// As for [`Self::copy_raw`].
     pub(super) unsafe fn submit(&self, copy: &RawCopy, flags: Flags, is_thorough: bool) -> Result<Event> {
         let (since, plan) = (self.begin()?, &copy.request.check()?);
-        self.admit_waits(copy.after, copy.after_native)?;
         let transfer = self.locate(copy, plan, flags, since, is_thorough)?;
+        self.admit_waits(copy, transfer.is_buffered())?;
         let mut submitter = lock(&self.submitter);
         let submitter = submitter.as_mut().expect("only `drop` takes it");
         // SAFETY: the caller's promise.
@@ -103,28 +102,11 @@ impl Lane {
         }))
     }
 
-    /// See `cze_lane_read_ahead`.
-    ///
-    /// # Safety
-    /// As for [`Self::copy_raw`].
-    pub(crate) unsafe fn read_ahead(&self, copy: &RawCopy, flags: Flags) -> Result<Option<Event>> {
-        let (since, plan) = (self.begin()?, &copy.request.check()?);
-        self.admit_waits(copy.after, copy.after_native)?;
-        let transfer = &self.locate(copy, plan, flags, since, false)?;
-        if !transfer.lacks_link || transfer.share_id == 0 || transfer.ends.source.device() != Some(self.device.index) {
-            return Ok(None);
-        }
-        let mut submitter = lock(&self.submitter);
-        let Submitter { chooser, runner, .. } = submitter.as_mut().expect("only `drop` takes it");
-        let choice = chooser.choose(runner, &self.backend.0.fleet.devices, transfer, Lacking::Nothing)?;
-        // SAFETY: the caller's promise.
-        unsafe { runner.read_ahead(transfer, &choice) }
-    }
-
     /// Refuses what [`Self::copy_raw`] would refuse, and tells whether that call would wait for the copy's turn.
     pub(crate) fn check(&self, copy: &RawCopy) -> Result<bool> {
-        self.admit_waits(copy.after, copy.after_native)?;
-        Ok(self.locate(copy, &copy.request.check()?, Flags::NONE, Timestamp::now(), false)?.is_buffered())
+        let is_buffered =
+            self.locate(copy, &copy.request.check()?, Flags::NONE, Timestamp::now(), false)?.is_buffered();
+        self.admit_waits(copy, is_buffered).map(|()| is_buffered)
     }
 
     /// Gives the time at which the request came.
@@ -187,7 +169,12 @@ impl Lane {
         self.device.gpu.may_leave_writes_cached() || ends.any(is_on_such_a_peer)
     }
 
-    fn admit_waits(&self, events: &[Event], natives: &[ze_event_handle_t]) -> Result<()> {
+    /// The host can wait for any of our events, and a GPU only for some.
+    fn admit_waits(
+        &self,
+        &RawCopy { after: events, after_native: natives, .. }: &RawCopy,
+        host_waits: bool,
+    ) -> Result<()> {
         if events.len() + natives.len() > MAX_WAITS {
             return Err(Error::new(ErrorKind::Limit, format!("a request may wait for at most {MAX_WAITS} events")));
         }
@@ -195,7 +182,9 @@ impl Lane {
             return Err(Error::new(ErrorKind::InvalidRequest, format!("native wait event {index} is null")));
         }
         for event in events {
-            if event.poll().map_err(|error| error.first_cause().during("the copy would wait for one that failed"))? {
+            if event.poll().map_err(|error| error.first_cause().during("the copy would wait for one that failed"))?
+                || host_waits
+            {
                 continue;
             }
             let Timeline { device: other, context, .. } = event.timeline();

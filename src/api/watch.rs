@@ -18,7 +18,7 @@ impl Backend {
         let observer = &self.0.fleet.options.observer;
         let (journal, watch) = (observer.journal?, Watch::new(observer, None));
         let at_ns = Timestamp::precise().nanoseconds_since(journal.began);
-        journal.add(&Line::Host { watch: watch.id, work, device, at_ns, bytes });
+        journal.add(Line::Host { watch: watch.id, work, device, at_ns, bytes });
         Some(watch)
     }
 }
@@ -30,14 +30,14 @@ impl Lane {
         let (journal, watch) = (observer.journal?, Watch::new(observer, None));
         let lane = lock(&self.submitter).as_ref()?.runner.own().timeline.id;
         let at_ns = Timestamp::precise().nanoseconds_since(journal.began);
-        journal.add(&Line::Kernel {
+        journal.add(Line::Kernel {
             lane,
             watch: watch.id,
             device: self.device.index,
             at_ns,
             items,
             waited_ns,
-            name: name.into(),
+            name: name.to_owned().into(),
         });
         journal.flush_if_due();
         Some(watch)

@@ -1,7 +1,7 @@
 //! The process's trace file: lines of JSON. A failure ends the trace and nothing else.
 //!
-//! Lines gather in a queue that takes no lock, and a thread of the journal's own writes them out at intervals. So a job that is killed loses
-//! only its last moments, and a poll never waits for the file system.
+//! Lines gather in a queue that takes no lock, and a thread of the journal's own formats and writes them at intervals.
+//! So a job that is killed loses only its last moments, and a poll never waits for the file system.
 
 use super::clock::Timestamp;
 use super::{lock, lock_or_give_up, process};
@@ -16,23 +16,25 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 const WRITE_INTERVAL: Duration = Duration::from_millis(100);
-/// If so much gathers all the same, the threads that submit write it out.
+/// If so many lines gather all the same, the threads that submit write them out.
+const MOST_QUEUED: usize = 1 << 17;
 const BATCH_BYTES: usize = 256 << 10;
-const USUAL_LINE_BYTES: usize = 512;
+
+type Unformatted = Box<dyn FnOnce(&mut Fallible) -> serde_json::Result<()> + Send>;
 
 #[derive(Debug)]
 pub struct Journal {
     pub began: Timestamp,
     path: PathBuf,
-    lines: Sender<Vec<u8>>,
-    queued_bytes: AtomicUsize,
+    lines: Sender<Unformatted>,
+    queued: AtomicUsize,
     /// `None` once the trace has ended.
     output: Mutex<Option<Output>>,
 }
 
 #[derive(Debug)]
 struct Output {
-    lines: Receiver<Vec<u8>>,
+    lines: Receiver<Unformatted>,
     file: File,
     length: u64,
     /// That of `ulimit -f`. Going past it would kill the program.
@@ -41,11 +43,24 @@ struct Output {
 }
 
 impl Output {
-    fn new(lines: Receiver<Vec<u8>>, file: File) -> Self {
+    fn new(lines: Receiver<Unformatted>, file: File) -> Self {
         let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: u64::MAX };
         // SAFETY: the output is a local.
         unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
         Self { lines, file, length: 0, most: limit.rlim_cur, batch: Vec::with_capacity(2 * BATCH_BYTES) }
+    }
+
+    /// It takes only so many, and those that were counted a moment ago, since a busy program would keep it here for ever.
+    fn write_lines(&mut self, count: usize) -> io::Result<()> {
+        for _ in 0..count + MOST_QUEUED / 128 {
+            let Ok(line) = self.lines.try_recv() else { break };
+            let batch = &mut Fallible(&mut self.batch);
+            line(batch).map_err(io::Error::from).and_then(|()| batch.write_all(b"\n"))?;
+            if self.batch.len() >= BATCH_BYTES {
+                self.write_batch()?;
+            }
+        }
+        self.write_batch()
     }
 
     /// After a failure, the file ends with the last whole line that there was room for.
@@ -126,7 +141,7 @@ impl Journal {
                 .ok()?;
             let (lines, queue) = channel();
             let output = Mutex::new(Some(Output::new(queue, file)));
-            let journal = Self { began: Timestamp::precise(), path, lines, queued_bytes: 0.into(), output };
+            let journal = Self { began: Timestamp::precise(), path, lines, queued: 0.into(), output };
             begin(&journal);
             journal.flush();
             if let Err(why) = start_writer() {
@@ -140,20 +155,13 @@ impl Journal {
     }
 
     /// Touches no file, and takes no lock.
-    pub fn add(&self, line: &impl Serialize) {
-        let mut text = Vec::with_capacity(USUAL_LINE_BYTES);
-        let mut writer = Fallible(&mut text);
-        match serde_json::to_writer(&mut writer, line).map_err(Into::into).and_then(|()| writer.write_all(b"\n")) {
-            Ok(()) => {
-                self.queued_bytes.fetch_add(text.len(), Relaxed);
-                let _ = self.lines.send(text);
-            }
-            Err(why) => log::warn!("the trace {} lacks a line: {why}", self.path.display()),
-        }
+    pub fn add(&self, line: impl Serialize + Send + 'static) {
+        self.queued.fetch_add(1, Relaxed);
+        let _ = self.lines.send(Box::new(move |batch| serde_json::to_writer(batch, &line)));
     }
 
     pub fn flush_if_due(&self) {
-        if self.queued_bytes.load(Relaxed) >= BATCH_BYTES {
+        if self.queued.load(Relaxed) >= MOST_QUEUED {
             self.flush();
         }
     }
@@ -163,10 +171,8 @@ impl Journal {
             return;
         }
         let mut output = lock(&self.output);
-        self.queued_bytes.store(0, Relaxed);
-        let Some(open) = &mut *output else { return };
-        let gathered = open.lines.try_iter().try_for_each(|line| Fallible(&mut open.batch).write_all(&line));
-        if let Err(why) = open.write_batch().and(gathered) {
+        let queued = self.queued.swap(0, Relaxed);
+        if let Some(Err(why)) = output.as_mut().map(|open| open.write_lines(queued)) {
             *output = None;
             log::warn!("the trace {} ends here: {why}", self.path.display());
         }

@@ -61,6 +61,22 @@ pub fn file_of(address: *const c_void) -> Option<PathBuf> {
     }
 }
 
+/// Whether the addresses lie in one mapping with no device and no disk behind it. It is slow.
+pub fn is_in_one_anonymous_mapping(addresses: std::ops::Range<u64>) -> bool {
+    let holds = |line: &str| {
+        let mut fields = line.split_whitespace();
+        let bounds = fields.next()?.split_once('-')?;
+        let [start, end] = [bounds.0, bounds.1].map(|digits| u64::from_str_radix(digits, 16).ok());
+        let is_anonymous = fields
+            .nth(4)
+            .is_none_or(|name| ["[", "/dev/shm/", "/dev/zero"].iter().any(|start| name.starts_with(start)));
+        Some(is_anonymous && start? <= addresses.start && addresses.end <= end?)
+    };
+    String::from_utf8_lossy(&std::fs::read("/proc/self/maps").unwrap_or_default())
+        .lines()
+        .any(|line| holds(line) == Some(true))
+}
+
 /// A thread that the action starts inherits the mask.
 pub fn with_signals_blocked<T>(action: impl FnOnce() -> T) -> T {
     // SAFETY: zeros make a valid set, and both sets are locals.

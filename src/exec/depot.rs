@@ -30,13 +30,7 @@ pub(super) struct Piece {
     pub event: Event,
 }
 
-#[derive(Debug)]
-pub(super) struct Download {
-    pub id: PieceId,
-    pub piece: Piece,
-    /// Not while it has only been read ahead.
-    pub has_been_used: bool,
-}
+type Download = (PieceId, Piece);
 
 #[derive(Debug, Default)]
 pub(crate) struct Depot {
@@ -51,7 +45,7 @@ impl Depot {
         // The factor keeps the pieces of consecutive requests apart.
         let mut place =
             lock(&self.downloads[((id.share_id as usize % KEPT_DOWNLOADS) * 5 + id.index) % KEPT_DOWNLOADS]);
-        place.take_if(|kept| kept.id != id || !matches!(kept.piece.event.state(), State::Pending | State::Done));
+        place.take_if(|(kept, piece)| *kept != id || !matches!(piece.event.state(), State::Pending | State::Done));
         place
     }
 
@@ -64,7 +58,7 @@ impl Depot {
         }
         // Pinning memory is slow, and another request's download is seldom wanted again once its uploads have ended.
         for mut place in self.downloads.iter().filter_map(try_lock) {
-            place.take_if(|kept| kept.id.share_id != share_id && kept.has_been_used && kept.piece.buffer.is_only());
+            place.take_if(|(kept, piece)| kept.share_id != share_id && piece.buffer.is_only());
         }
         buffers.take_or_grow(|_| {
             let memory = ze::Allocation::host(&device.context, SIZES[class] as usize, 4096);

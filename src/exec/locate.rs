@@ -2,6 +2,7 @@
 
 use super::transfer::{Ends, Location};
 use crate::base::error::{Result, invalid_request, no_peer_access};
+use crate::base::process::is_in_one_anonymous_mapping;
 use crate::base::sides::Sides;
 use crate::plan::trace::Place;
 use crate::plan::{Plan, find_overlap};
@@ -11,6 +12,8 @@ use level_zero_sys::ze_device_handle_t;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::Arc;
+
+const PAGE_BYTES: u64 = 4096;
 
 /// A lane's view of its backend's devices.
 pub(crate) struct Locator<'a> {
@@ -68,17 +71,18 @@ impl Locator<'_> {
         let pageable = Location::at(base, Place::Ordinary);
         let (handle, id) = match residence {
             Residence::Unknown => return Ok(self.on_other_driver(side, base, start)?.unwrap_or(pageable)),
-            Residence::Host => {
-                return Ok(Location::at(base, Place::Pinned).within(&self.blocks_around(side, start..end)?.0));
-            }
-            Residence::Registered => {
-                // Memory that is registered in pieces, or in part, is to the driver as good as unknown.
+            Residence::Host | Residence::Registered => {
                 let allocation = self.allocation_around(start)?;
-                return Ok(if end > allocation.end {
-                    pageable
-                } else {
-                    Location::at(base, Place::Pinned).within(&allocation)
-                });
+                // Memory that is registered in pieces, or in part, is to the driver as good as unknown. Some drivers call
+                // it pinned, but it is whole pages of the program's own mapping.
+                let is_pages = || (allocation.start | allocation.end).is_multiple_of(PAGE_BYTES);
+                let is_registered =
+                    || residence == Residence::Registered || (is_pages() && is_in_one_anonymous_mapping(start..end));
+                if end > allocation.end && is_registered() {
+                    return Ok(pageable);
+                }
+                let addresses = if end > allocation.end { self.blocks_around(side, start..end)?.0 } else { allocation };
+                return Ok(Location::at(base, Place::Pinned).within(&addresses));
             }
             Residence::Device(handle, id) => (handle, id),
             Residence::Shared(handle) => (handle, 0),

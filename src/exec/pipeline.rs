@@ -3,7 +3,7 @@
 //!
 //! The library has no thread for this, so the call waits for the request's turn, and then for each buffer.
 
-use super::depot::{Depot, Download, Piece, PieceId, SIZES};
+use super::depot::{Depot, Piece, PieceId, SIZES};
 use super::steps::Leg;
 use super::submission::Submission;
 use super::transfer::{Choice, Ends, Location, Transfer};
@@ -97,11 +97,8 @@ impl<'a> Pipeline<'a, '_> {
         let (ends, devices, id) = (self.whole.ends, self.devices, self.piece_id(index));
         let owner = ends.source.device().or(ends.dest.device()).expect("the CPU copies between two host sides");
         let is_between_devices = !ends.any(Location::is_on_host);
-        let mut place = (is_between_devices && id.share_id != 0).then(|| self.depots[owner].download(id));
-        let shared = place.as_mut().and_then(|place| place.as_mut()).map(|kept| {
-            kept.has_been_used = true;
-            kept.piece.clone()
-        });
+        let place = (is_between_devices && id.share_id != 0).then(|| self.depots[owner].download(id));
+        let shared = place.as_ref().and_then(|place| place.as_ref()).map(|(_, piece)| piece.clone());
         let buffer = match &shared {
             Some(piece) => piece.buffer.clone(),
             None => self.depots[owner].take(&devices[owner], plans.source.shape().bytes, id.share_id)?,
@@ -119,35 +116,11 @@ impl<'a> Pipeline<'a, '_> {
             }
             let downloaded = first.map(|first| self.submission.append(&first, [None, None], false)).transpose()?;
             if let Some((mut place, event)) = place.zip(downloaded.clone()) {
-                *place = Some(Download { id, piece: Piece { buffer: buffer.clone(), event }, has_been_used: true });
+                *place = Some((id, Piece { buffer: buffer.clone(), event }));
             }
             self.submission.append(&last, [downloaded.or(shared.map(|piece| piece.event)), before], ends_request)?
         };
         Ok(Some(Piece { buffer, event }))
-    }
-
-    /// Only downloads a request of one piece from the lane's own device, behind all that it follows, for a later request
-    /// to share. It gives nothing if there is nothing to gain.
-    ///
-    /// # Safety
-    /// As for [`Self::run`].
-    pub unsafe fn read_ahead(&mut self) -> Result<Option<Event>> {
-        let (Leg { plan, device, .. }, id) = (self.whole, self.piece_id(0));
-        let mut place = self.depots[device.index].download(id);
-        if place.is_some() || id.bytes > SIZES[SIZES.len() - 1] {
-            return Ok(None);
-        }
-        let buffer = self.depots[device.index].take(device, id.bytes, id.share_id)?;
-        let plans = Sides { source: plan.packing(), dest: plan.unpacking() };
-        let download = self.legs(0, &plans, &buffer).source.expect("the source is on the lane's device");
-        if !self.submission.reserve([&download], false)? {
-            return Ok(None);
-        }
-        let before = self.submission.channels.own.timeline.last()?.map(|(event, _)| event);
-        // SAFETY: the caller's promise, and the step keeps the buffer.
-        let event = unsafe { self.submission.append(&download, [before, None], false) }?;
-        *place = Some(Download { id, piece: Piece { buffer, event: event.clone() }, has_been_used: false });
-        Ok(Some(event))
     }
 
     fn piece_id(&self, index: usize) -> PieceId {
@@ -217,19 +190,15 @@ impl<'a> Pipeline<'a, '_> {
     /// Waits until all that the request follows has ended, so that no engine waits for it on another's behalf.
     fn await_turn(&mut self) -> Result<()> {
         let Transfer { waits, .. } = self.submission.transfer;
+        let mut events = waits.events.iter();
+        events.try_for_each(|event| self.wait("its turn", || event.poll().map_err(Error::first_cause)))?;
         // Another thread may be asking about a native event, so the GPU waits for those. And the CPU sees no cache.
         if !waits.natives.is_empty() || (self.whole.needs_flush && self.whole.ends.any(Location::is_on_host)) {
             let passed = self.barrier(Engine::Compute, None, false)?;
             return self.wait("its turn", || passed.poll());
         }
         let own = &self.submission.channels.own;
-        self.wait("its turn", || {
-            let is_idle = own.catch_up().and_then(|()| own.timeline.last())?.is_none();
-            waits
-                .events
-                .iter()
-                .try_fold(is_idle, |has_come, event| Ok(has_come && event.poll().map_err(Error::first_cause)?))
-        })
+        self.wait("its turn", || Ok(own.catch_up().and_then(|()| own.timeline.last())?.is_none()))
     }
 
     /// A kernel may rightly run for hours, so this gives up only behind a command that is known to be stuck.

@@ -78,19 +78,6 @@ impl Runner {
         };
         outcome.map(|event| Some((event?, submission.commands))).map_err(|error| submission.fail(error))
     }
-
-    /// Starts the download of a copy through the host, whose source is on the lane's device.
-    ///
-    /// # Safety
-    /// As for [`Self::run`].
-    pub unsafe fn read_ahead(&mut self, transfer: &Transfer, choice: &Choice) -> Result<Option<Event>> {
-        let Self { channels, device, devices, depots, .. } = self;
-        let whole = Leg::whole(device, transfer, choice.whole);
-        let submission = &mut Submission::new(channels, transfer, transfer.summary(&choice.whole));
-        // SAFETY: the caller's promise.
-        unsafe { Pipeline { submission, devices, depots, whole, choice }.read_ahead() }
-            .map_err(|error| submission.fail(error))
-    }
 }
 
 /// # Safety

@@ -56,7 +56,7 @@ pub(super) struct Submission<'a> {
     summary: Summary,
     /// The copies and launches that the driver has taken.
     pub commands: u64,
-    /// What the first step on the lane's own device waits for. The later ones follow that.
+    /// What the first step on the lane's own channel waits for. The later ones follow that.
     waits: Waits<'a>,
 }
 
@@ -103,8 +103,7 @@ impl<'a> Submission<'a> {
             held.extend(peers.filter(|_| is_last_step).map(|peer| Held::Peer(devices[peer].clone())));
             let (summary, since, mut appended) = (self.summary, self.transfer.since, Appended::default());
             let entry = Entry { event: event.clone(), list, held, summary, since, is_last_step };
-            let is_on_own_device = step.helper.is_none_or(|device| device == own.timeline.device.index);
-            let waits = if is_on_own_device { std::mem::take(&mut self.waits) } else { Waits::default() };
+            let waits = if step.helper.is_none() { std::mem::take(&mut self.waits) } else { Waits::default() };
             // SAFETY: the caller's promise.
             let outcome = unsafe { self.channels.of(&step).append(&step, entry, tools, waits, &mut appended) };
             self.commands += appended.commands;

@@ -212,25 +212,6 @@ pub unsafe extern "C" fn cze_lane_copy(
     })
 }
 
-/// For a copy from the lane's device to a GPU that is no peer, with a `share_id`: submits only its download, behind all that
-/// the copy follows, and does not wait for those. Once they have ended, give the same request to `cze_lane_copy`, on any
-/// lane, and it takes this download. `out` gets the download's event, or NULL if nothing has happened. The lane's later
-/// copies do not wait for it.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn cze_lane_read_ahead(
-    lane: *mut cze_lane,
-    copy: *const cze_copy,
-    out: *mut *mut cze_event,
-) -> cze_status {
-    // SAFETY: the ABI's contract, and that of `cze_lane_copy`.
-    unsafe {
-        answer(lane, "lane", out, |lane| {
-            let (copy, flags) = read_copy(copy)?;
-            Ok(lane.0.read_ahead(&copy, flags)?.map_or(std::ptr::null_mut(), event::into_handle))
-        })
-    }
-}
-
 /// Refuses a request as `cze_lane_copy` would, and copies nothing. It tells whether that call would wait for all that the
 /// copy follows.
 #[unsafe(no_mangle)]

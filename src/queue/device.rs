@@ -153,9 +153,7 @@ impl Device {
         let (passed, failed) = (self.passed(direction), self.failed(direction));
         Methods::ALL.filter(|engine, strategy| match strategy {
             Strategy::Kernel => self.module.get().is_some(),
-            Strategy::Plain if passed.is_empty() => {
-                !self.gpu.queues(engine).is_empty() && !failed.has(engine, strategy)
-            }
+            Strategy::Plain if passed.is_empty() && failed.is_empty() => !self.gpu.queues(engine).is_empty(),
             _ => passed.has(engine, strategy),
         })
     }

@@ -26,7 +26,7 @@ impl Observer {
         let (now, device_ns) = (Timestamp::precise(), device_ns.filter(|_| self.profiling));
         self.tally.add_end(if self.timed { now.nanoseconds_since(since) } else { 0 }, device_ns.unwrap_or(0));
         if let Some(journal) = self.journal {
-            journal.add(&Line::End { lane, number, at_ns: now.nanoseconds_since(journal.began), device_ns });
+            journal.add(Line::End { lane, number, at_ns: now.nanoseconds_since(journal.began), device_ns });
         }
     }
 }
@@ -53,7 +53,7 @@ impl Watch {
             self.observer.tally.add_end(now.nanoseconds_since(offered), device_ns.unwrap_or(0));
         }
         if let Some(journal) = self.observer.journal {
-            journal.add(&Line::Seen { watch: self.id, at_ns: now.nanoseconds_since(journal.began), device_ns });
+            journal.add(Line::Seen { watch: self.id, at_ns: now.nanoseconds_since(journal.began), device_ns });
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The one state machine. Every step of every request has a state, and a request's is that of its last step.
 //!
-//! `docs/contributing/architecture.md` has the diagram, and `tests/library/states.rs` tries every transition.
+//! `docs/contributing/architecture.md` has the diagram, and the crate `plan-check` tries every transition.
 
 use crate::base::error::{Error, Result};
 use crate::base::lock;

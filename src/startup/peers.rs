@@ -36,6 +36,7 @@ impl Fleet {
             let verdict = self.rule_out(a, b).and_then(|()| self.judge(a, b));
             let (why, is_fault) = match verdict.inspect_err(|error| log::info!("{a} and {b} are not peers: {error}"))? {
                 LinkVerdict::Peers => {
+                    log::info!("{a} and {b} are peers");
                     self.note(Subject::Pair(a.index, b.index), None);
                     return Ok(());
                 }

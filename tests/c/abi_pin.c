@@ -34,6 +34,12 @@ CONSTANT(CZE_ENGINE_COPY, 1);
 CONSTANT(CZE_COPY_COMPUTE_BUSY, 1);
 CONSTANT(CZE_COPY_UNFLUSHED, 2);
 CONSTANT(CZE_COPY_QUEUE_ON_COMPUTE, 4);
+CONSTANT(CZE_COPY_OTHER_COMPUTE_BUSY, 8);
+CONSTANT(CZE_CONFIG_ISOLATE_LINK_PROBES, 1);
+CONSTANT(CZE_HOST_ALLOCATION, 0);
+CONSTANT(CZE_HOST_FREE, 1);
+CONSTANT(CZE_HOST_COPY, 2);
+CONSTANT(CZE_HOST_TASK, 3);
 CONSTANT(CZE_NO_DEVICE_TIME, 0);
 CONSTANT(CZE_CHOICE_AUTO, 0);
 CONSTANT(CZE_CHOICE_OFF, 1);
@@ -69,6 +75,7 @@ FIELD(cze_config, devices, 8, 8);
 FIELD(cze_config, device_count, 16, 8);
 FIELD(cze_config, profiling, 24, 4);
 FIELD(cze_config, event_pool_size, 28, 4);
+FIELD(cze_config, flags, 32, 8);
 
 FIXED(cze_box, 48);
 FIELD(cze_box, min, 0, 24);
@@ -93,6 +100,8 @@ FIELD(cze_copy, wait_event_count, 184, 8);
 FIELD(cze_copy, native_wait_events, 192, 8);
 FIELD(cze_copy, native_wait_event_count, 200, 8);
 FIELD(cze_copy, flags, 208, 8);
+FIELD(cze_copy, share_id, 216, 8);
+FIELD(cze_copy, waited_ns, 224, 8);
 
 FIXED(cze_run, 24);
 FIELD(cze_run, source, 0, 8);
@@ -134,6 +143,7 @@ FIELD(cze_counters, sizes, 424, 64);
 FIELD(cze_counters, submit_ns, 488, 8);
 FIELD(cze_counters, pending_ns, 496, 8);
 FIELD(cze_counters, device_ns, 504, 8);
+FIELD(cze_counters, through_host, 512, 8);
 
 FUNCTION(cze_backend_create, cze_status, const cze_config*, cze_backend**);
 FUNCTION(cze_backend_destroy, void, cze_backend*);
@@ -170,6 +180,9 @@ FUNCTION(cze_lane_watch_kernel, cze_status, cze_lane*, uint64_t, cze_watch**);
 FUNCTION(cze_lane_watch_run, cze_status, cze_lane*, cze_watch**);
 FUNCTION(cze_watch_end, void, cze_watch*, uint64_t);
 FUNCTION(cze_backend_event_flushes, cze_status, const cze_backend*, void*, bool*);
-FUNCTION(cze_lane_check, cze_status, cze_lane*, const cze_copy*);
+FUNCTION(cze_lane_check, cze_status, cze_lane*, const cze_copy*, bool*);
+FUNCTION(cze_backend_check_device, cze_status, const cze_backend*, uint32_t);
+FUNCTION(cze_lane_watch_named_kernel, cze_status, cze_lane*, uint64_t, const char*, uint64_t, cze_watch**);
+FUNCTION(cze_backend_watch_host, cze_status, const cze_backend*, uint32_t, uint32_t, uint64_t, cze_watch**);
 
 int main(void) { return 0; }

@@ -17,6 +17,7 @@ static void ask_about(const cze_backend* const backend) {
 	CHECK(cze_backend_are_peers(backend, 0, 1, &peers) == CZE_OK && peers);
 	CHECK(cze_backend_why_not_peers(backend, 0, 1, text, sizeof(text)) == CZE_OK && text[0] == '\0');
 	CHECK(cze_backend_device_info(backend, 2, &info) == CZE_ERROR_INVALID_ARGUMENT);
+	CHECK(cze_backend_check_device(backend, 1) == CZE_OK && cze_backend_check_device(backend, 2) != CZE_OK);
 	CHECK(strcmp(cze_version(), EXPECTED_VERSION) == 0);
 }
 
@@ -29,7 +30,7 @@ static void copy_through(const cze_backend* const backend, cze_lane* const* cons
 	void *grid = NULL, *pinned = NULL, *native = NULL;
 	cze_event *uploaded = NULL, *kept = NULL, *downloaded = NULL;
 	uint64_t nanoseconds = 0;
-	bool complete = true;
+	bool complete = true, answer = false;
 	char text[1024];
 	for(int index = 0; index < ROWS * 4; ++index) {
 		ordinary[index] = index + 1;
@@ -43,10 +44,12 @@ static void copy_through(const cze_backend* const backend, cze_lane* const* cons
 	copy.source_layout.kind = CZE_LAYOUT_LINEARIZED;
 	copy.dest = grid;
 	copy.dest_layout.allocation = whole;
+	CHECK(cze_lane_check(lanes[0], &copy, &answer) == CZE_OK && answer);
 	OK(cze_lane_copy(lanes[0], &copy, &uploaded));
 	OK(cze_event_retain(uploaded, &kept));
 	cze_event_release(uploaded);
 	OK(cze_event_native(kept, &native));
+	CHECK(cze_backend_event_flushes(backend, native, &answer) == CZE_OK && answer);
 	copy.source = grid;
 	copy.source_layout = copy.dest_layout;
 	copy.dest = pinned;
@@ -78,6 +81,8 @@ static void watch_nothing(const cze_backend* const backend, cze_lane* const lane
 	cze_watch *kernel = NULL, *run = NULL;
 	CHECK(cze_backend_is_timed(backend, &is_timed) == CZE_OK && !is_timed);
 	CHECK(cze_lane_watch_kernel(lane, 1, &kernel) == CZE_OK && kernel == NULL);
+	CHECK(cze_lane_watch_named_kernel(lane, 1, "name", 0, &kernel) == CZE_OK && kernel == NULL);
+	CHECK(cze_backend_watch_host(backend, CZE_HOST_TASK, 0, 0, &kernel) == CZE_OK && kernel == NULL);
 	CHECK(cze_lane_watch_run(lane, &run) == CZE_OK && run == NULL);
 	cze_watch_end(run, CZE_NO_DEVICE_TIME);
 }
@@ -106,7 +111,7 @@ int main(void) {
 	OK(cze_backend_check_errors(backend));
 	OK(cze_backend_counters(backend, &counters));
 	CHECK(messages == 2 && counters.commands == 2 && !cze_commands_may_run());
-	CHECK(counters.staged + counters.fallbacks[CZE_FALLBACK_ORDINARY_MEMORY] == 1);
+	CHECK(counters.staged == 1 && counters.through_host == 0);
 	CHECK(counters.bytes[CZE_DIRECTION_DEVICE_TO_HOST][CZE_STRATEGY_PLAIN] == CELLS * sizeof(int));
 	cze_lane_destroy(lanes[0]);
 	cze_lane_destroy(lanes[1]);

@@ -1,14 +1,15 @@
 // The queue through which the Celerity adapter feeds a submission thread.
-#include "../../celerity/sycl_level_zero_jobs.h"
 #include "../c/check.h"
+
+#include <celerity_ze_detail/job_queue.hpp>
 
 #include <thread>
 #include <vector>
 
 namespace {
 
-using celerity::detail::level_zero_backend_detail::back_off;
-using celerity::detail::level_zero_backend_detail::job_queue;
+using cze::detail::back_off;
+using cze::detail::job_queue;
 using std::chrono::microseconds;
 
 void one_call_runs_a_burst_and_stops_at_a_job_with_its_own_call() {

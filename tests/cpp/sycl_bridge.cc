@@ -1,7 +1,7 @@
 // Kernel, copy, kernel stay in order with no wait on the host (scenario 8 in docs/contributing/testing.md).
 //
 // With the argument `without-first-half` or `without-second-half` it leaves that half of the bridge out, and succeeds
-// only if the order then breaks. That shows that the test can tell.
+// only if the order then breaks. That shows that the test can tell. The argument `failed-copy` is for the emulator.
 #include "../c/check.h"
 #include "example.hpp"
 
@@ -88,7 +88,7 @@ int run_rounds(const cze::backend& backend, sycl::queue queue, const halves used
 	return wrong;
 }
 
-/// A host task has no native event, so here the bridge must wait on the host.
+/// A host task has no native event, so here a host task of the bridge's makes the copy.
 void copy_after_host_task(const cze::backend& backend, sycl::queue queue) {
 	const auto values = backend.alloc_host<int>(2);
 	cze::sycl_lane lane(backend, queue);
@@ -112,12 +112,80 @@ void copy_after_hand_over(const cze::backend& backend, sycl::queue queue) {
 	queue.fill(first, 0, 2).wait();
 	tell_stand_in("hold 1 compute", "busy=1");
 	queue.single_task([=] { *first = 7; });
-	CHECK(lane.hand_over(one_int(first, first + 1)).has_value());
+	// Where the queue's commands flush no cache, nothing is handed over.
+	if(!lane.hand_over(one_int(first, first + 1)).has_value()) {
+		lane.wait_for_queue();
+		lane.enqueue(one_int(first, first + 1));
+	}
 	const auto done = lane.enqueue(one_int(first + 1, result.get()));
 	std::this_thread::sleep_for(time_to_overtake);
 	release_devices();
 	done.wait();
 	CHECK(result[0] == 7);
+}
+
+/// Runtimes before 2025.1 drop a kernel's dependencies.
+void kernel_after_a_held_copy(const cze::backend& backend, sycl::queue queue) {
+	const auto source = backend.alloc_device<int>(0, cells);
+	const auto dest = backend.alloc_host<int>(cells + 1);
+	const auto read = [y = dest.get()](
+	                      sycl::handler& handler) { handler.single_task([=] { y[cells] = y[cells - 1]; }); };
+	const std::array all{cze::box_at({0, 0, 0}, {1, 1, cells})};
+	cze::sycl_lane lane(backend, queue);
+	dest[cells - 1] = 0;
+	queue.fill(source.get(), 7, cells).wait();
+	lane.submit(read).wait();
+	tell_stand_in("hold 1 copy", "copies-busy=1");
+	lane.enqueue(cze::request(source.get(), cze::linearized(), dest.get(), cze::linearized(), all, sizeof(int)));
+	auto reader = lane.submit(read);
+	std::this_thread::sleep_for(time_to_overtake);
+	release_devices();
+	reader.wait();
+	CHECK(dest[cells] == 7);
+}
+
+/// These have a wait list as a host task has. A call that waited for them would never get past the held device.
+void copy_after_commands_of_the_scheduler(const cze::backend& backend, sycl::queue queue) {
+	const auto values = backend.alloc_device<int>(0, 1);
+	const auto results = backend.alloc_host<int>(2);
+	int* const value = values.get();
+	const auto set = [=](sycl::handler& handler) { handler.memset(value, 0, sizeof(int)); };
+	const auto add = [=](sycl::handler& handler) {
+		handler.parallel_for(sycl::range<1>(8), sycl::reduction(value, sycl::plus<int>()),
+		    [](sycl::id<1> /* index */, auto& sum) { sum += 1; });
+	};
+	cze::sycl_lane lane(backend, queue);
+	for(const bool is_held : {false, true}) {
+		if(is_held) tell_stand_in("hold 1", "stall=1");
+		results[0] = results[1] = -1;
+		lane.wait_for(lane.submit(set));
+		lane.enqueue(one_int(value, results.get()));
+		lane.wait_for(lane.submit(add));
+		const auto done = lane.enqueue(one_int(value, results.get() + 1));
+		release_devices();
+		// Nothing more is asked of the queue, which may not have submitted its batch by itself.
+		done.wait();
+		CHECK(results[0] == 0 && results[1] == 8);
+	}
+}
+
+/// DPC++ holds the kernel back for as long as this very thread keeps the accessor.
+void copy_after_a_host_accessor(const cze::backend& backend, sycl::queue queue) {
+	const auto values = backend.alloc_host<int>(2);
+	sycl::buffer<int> buffer(1);
+	cze::sycl_lane lane(backend, queue);
+	cze::event done;
+	{
+		const sycl::host_accessor on_host(buffer);
+		queue.submit([&, first = values.get()](sycl::handler& handler) {
+			const sycl::accessor on_device(buffer, handler, sycl::read_only);
+			handler.single_task([=] { *first = on_device[0]; });
+		});
+		done = lane.copy(one_int(values.get(), values.get() + 1));
+		on_host[0] = 7;
+	}
+	done.wait();
+	CHECK(values[1] == 7);
 }
 
 /// Whether a kernel runs before the copy that precedes it, if that is held up by another device.
@@ -191,7 +259,6 @@ void copy_while_recording(const cze::backend& backend, sycl::queue queue) {
 
 /// It needs the emulator, to make the queries of one copy fail.
 void live_on_after_a_failed_copy(const cze::backend& backend, sycl::queue queue) {
-	if(tell_card("")) return;
 	const auto values = backend.alloc_host<int>(3);
 	int* const first = values.get();
 	cze::sycl_lane lane(backend, queue);
@@ -218,6 +285,10 @@ int main(const int argc, char** const argv) try {
 	const auto gpus = example::best_devices(2);
 	const auto queue = example::in_order_queue(gpus.at(1));
 	const auto backend = cze::adopt({queue});
+	if(variant == "failed-copy") {
+		live_on_after_a_failed_copy(backend, queue);
+		return EXIT_SUCCESS;
+	}
 	CHECK(is_refused(backend, sycl::queue(gpus[1]), "in_order"));
 	CHECK(is_refused(backend, example::in_order_queue(gpus[0]), "not one of the backend's"));
 
@@ -225,7 +296,9 @@ int main(const int argc, char** const argv) try {
 	copy_after_hand_over(backend, queue);
 	close_after_refusal(backend, queue);
 	copy_while_recording(backend, example::in_order_queue(gpus[1]));
-	live_on_after_a_failed_copy(backend, queue);
+	kernel_after_a_held_copy(backend, queue);
+	copy_after_commands_of_the_scheduler(backend, example::in_order_queue(gpus[1]));
+	copy_after_a_host_accessor(backend, example::in_order_queue(gpus[1]));
 
 	const halves used{variant != "without-first-half", variant != "without-second-half"};
 	int wrong = run_rounds(backend, queue, used);

@@ -147,9 +147,9 @@ fn a_lane_that_is_closed_while_stuck_is_cleaned_up_later() {
         let (source, dest) = (fixture.host(&[1; 8]), fixture.device(1, &[0; 8]));
         inject("stall=1");
         let event = fixture.copy_all(1, &source, &dest, &[]).unwrap();
-        let lists = count("zeCommandListDestroy");
+        let pools = count("zeEventPoolDestroy");
         fixture.lanes.pop();
-        assert_eq!(count("zeCommandListDestroy"), lists);
+        assert_eq!(count("zeEventPoolDestroy"), pools);
         assert_mentions(
             &logs::all(),
             &["WARN: a lane was closed with copies pending", "host-to-device copy of 8 bytes"],
@@ -159,6 +159,26 @@ fn a_lane_that_is_closed_while_stuck_is_cleaned_up_later() {
         });
         inject("clear");
         event.wait(PATIENCE).unwrap();
-        eventually(|| fixture.backend.check_errors().ok().filter(|()| count("zeCommandListDestroy") > lists));
+        drop((event, source, dest));
+        eventually(|| fixture.backend.lane(0).ok().filter(|_| count("zeEventPoolDestroy") > pools));
+    });
+}
+
+/// Intel's driver never gives back all of a list's memory.
+#[test]
+fn lanes_that_come_and_go_reuse_their_lists() {
+    isolated_on(&[LIST_KINDS], || {
+        let fixture = Fixture::default();
+        let ([near, far], host) =
+            ([1, 0].map(|value| fixture.device(0, &[value; GRID_BYTES])), fixture.host(&[2; GRID_BYTES]));
+        let use_a_lane = |_| {
+            let lane = fixture.backend.lane(0).unwrap();
+            for source in [&host, &near] {
+                lane.copy(source, &far, &packed(&[Box3::sized([1, 1, 128])]), &[]).unwrap();
+            }
+        };
+        use_a_lane(0);
+        assert_eq!(emulator::growth(|| count("zeCommandListCreateImmediate"), || (0..50).for_each(use_a_lane)), 0);
+        assert_eq!(fixture.read(0, &far), [1; GRID_BYTES]);
     });
 }

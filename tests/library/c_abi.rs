@@ -94,7 +94,7 @@ fn a_bad_request_gets_a_clear_error_and_writes_nothing() {
                 request,
                 "event 0 is null",
             ),
-            (|copy| copy.flags = 8, CZE_ERROR_INVALID_ARGUMENT, "the flags 0x8"),
+            (|copy| copy.flags = 16, CZE_ERROR_INVALID_ARGUMENT, "the flags 0x10"),
             (|copy| copy.struct_size = 0, CZE_ERROR_INVALID_ARGUMENT, "sizeof(cze_copy)"),
         ];
         let appends = count("zeCommandListAppend*");

@@ -5,11 +5,8 @@ use std::time::Duration;
 use test_support::emulator::{count, inject};
 use test_support::*;
 
-/// Uses every kind of driver call. Whenever it succeeds, the bytes are right.
-fn workload(profiling: bool) -> Result<()> {
-    let mut config = Config::default();
-    (config.profiling, config.event_pool_size) = (profiling, 2);
-    let backend = Backend::new(&config)?;
+/// Uses every kind of driver call but those of start-up. Whenever it succeeds, the bytes are right.
+fn workload(backend: &Backend) -> Result<()> {
     let (mut source, mut back) = (backend.host_buffer(GRID_BYTES)?, backend.host_buffer(GRID_BYTES)?);
     let (near, far) = (backend.device_buffer(0, GRID_BYTES)?, backend.device_buffer(1, GRID_BYTES)?);
     let lanes = [backend.lane(0)?, backend.lane(1)?];
@@ -31,14 +28,19 @@ fn workload(profiling: bool) -> Result<()> {
     outcome
 }
 
+/// Command lists are left out, since a backend keeps those of closed lanes.
+fn objects_but_lists() -> u64 {
+    count("objects") - count("lists")
+}
+
 /// Repeats `run`, which calls its argument where calls may begin to fail. Returns how many were made to.
 pub fn sweep(mode: &str, run: impl Fn(&dyn Fn()) -> Result<()>) -> u64 {
     for nth in 1.. {
         println!("{mode}={nth}");
-        let (injected, objects) = (count("injected"), count("objects"));
+        let (injected, objects) = (count("injected"), objects_but_lists());
         let outcome = run(&|| inject(&format!("{mode}={nth}")));
         inject("clear");
-        assert_eq!((count("objects"), count("reports")), (objects, 0), "{mode}={nth} gave {outcome:?}");
+        assert_eq!((objects_but_lists(), count("reports")), (objects, 0), "{mode}={nth} gave {outcome:?}");
         if count("injected") == injected {
             outcome.unwrap();
             return nth - 1;
@@ -48,11 +50,6 @@ pub fn sweep(mode: &str, run: impl Fn(&dyn Fn()) -> Result<()>) -> u64 {
         }
     }
     unreachable!()
-}
-
-/// The loader would remember a failure of its own start, and the kernel's first build is slow.
-fn warm_up() {
-    workload(false).unwrap();
 }
 
 #[test]
@@ -68,14 +65,14 @@ fn every_call_of_a_run_of_kernels_can_fail() {
 
 fn sweep_the_workload(strategy: &str) {
     isolated_on(&[LIST_KINDS, ("CZE_STRATEGY", &[strategy]), ("CZE_PEERS", &["force"])], || {
-        warm_up();
         for (mode, profiling) in [("fail", false), ("fail", true), ("fail-from", false), ("fail-from", true)] {
-            assert!(
-                sweep(mode, |arm| {
-                    arm();
-                    workload(profiling)
-                }) > 60
-            );
+            let Fixture { backend, .. } =
+                Fixture::with(|config| (config.profiling, config.event_pool_size) = (profiling, 2));
+            let failures = sweep(mode, |arm| {
+                arm();
+                workload(&backend)
+            });
+            assert!(failures > 60, "{failures}");
         }
     });
 }

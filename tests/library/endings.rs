@@ -21,13 +21,14 @@ fn a_copy_that_can_still_run_stays_pending_and_then_keeps_its_one_answer() {
         let [ones, middle, last] = [1, 0, 0].map(|value| fixture.host(&[value; 8]));
         // The first of these calls also looks at every lane.
         fixture.backend.check_errors().unwrap();
-        inject("stall=0");
+        inject("stall=0,stall=1");
         let unpolled = [fixture.copy_all(1, &ones, &middle, &[]).unwrap()];
         let eight = [Box3::sized([1, 1, 8])];
         let (source, dest) = (middle.pointer().cast_const(), last.pointer());
         let copy = RawCopy { source, dest, request: packed(&eight), after: &unpolled, after_native: &[] };
         // SAFETY: both buffers hold eight bytes. The safe call would ask for the first copy's end.
         let second = unsafe { fixture.lanes[0].copy_raw(&copy) }.unwrap();
+        inject("clear,stall=0");
         eventually(|| (count("queued") == 1).then_some(()));
         inject("lose-silently=1");
         eventually(|| fixture.backend.check_errors().err());
@@ -105,10 +106,10 @@ fn a_list_that_a_refusal_has_ruined_is_replaced_and_never_destroyed() {
         let fixture = Fixture::default();
         let (near, far) = (fixture.device(0, &[1; 64]), fixture.device(1, &[2; 64]));
         inject("peer=unmappable");
-        assert_error(fixture.copy_all(0, &far, &near, &[]), ErrorKind::OutOfMemory, &["CZE_PEERS=off"]);
-        assert_eq!(fixture.read(0, &near), [1; 64]);
+        fixture.copy_all(0, &far, &near, &[]).unwrap();
+        assert_eq!((fixture.read(0, &near), fixture.backend.counters().through_host), (vec![2; 64], 1));
     });
-    assert!(output.is_none_or(|output| output.contains("LEAK: 1 x List") && !output.contains("MISUSE")));
+    output.inspect(|output| assert!(output.contains(" x List") && !output.contains("MISUSE"), "{output}"));
 }
 
 #[test]

@@ -97,6 +97,15 @@ fn a_list_is_opened_when_it_is_first_needed_and_the_log_says_why() {
         let lists = || count("zeCommandListCreateImmediate");
         let [near, far] = [(); 2].map(|()| fixture.backend.device_buffer(0, GRID_BYTES).unwrap());
         let (host, mut lane) = (fixture.host(&[1; GRID_BYTES]), None);
+        // These take the lists that the probes have left.
+        let others = [(); 4].map(|()| fixture.backend.lane(0).unwrap());
+        for (other, source) in others.iter().flat_map(|other| [(other, &host), (other, &near)]) {
+            other
+                .copy_with(source, &far, &in_place(GRID, &columns(1)), &[], Flags::COMPUTE_BUSY)
+                .unwrap()
+                .wait(PATIENCE)
+                .unwrap();
+        }
         assert_eq!(growth(lists, || lane = fixture.backend.lane(0).ok()), 0);
         let opened = [&host, &host, &near, &near].map(|source| {
             let copy = lane.as_ref().unwrap();
@@ -107,7 +116,7 @@ fn a_list_is_opened_when_it_is_first_needed_and_the_log_says_why() {
                     .unwrap()
             })
         });
-        assert_eq!((opened, fixture.backend.counters().engines), ([1, 0, 1, 0], [2, 2]));
+        assert_eq!((opened, fixture.backend.counters().engines), ([1, 0, 1, 0], [6, 6]));
         assert_mentions(&logs::all(), &["copy engine, since", "compute engine, since it is the cheapest"]);
         assert_eq!(logs::all().contains("since the compute engine is busy"), has_kernels());
     });

@@ -47,10 +47,10 @@ fn a_kernel_that_fails_its_pattern_is_never_used() {
 
 #[test_with::env(TEST_KERNELS)]
 #[test]
-fn like_devices_share_one_compilation_and_a_forced_kernel_skips_the_check() {
+fn like_devices_share_one_compilation_and_a_forced_kernel_is_probed_too() {
     isolated(&[("CZE_STRATEGY", "kernel"), ("CZE_PEERS", "force"), ("CZE_ENGINE", "copy")], || {
         let fixture = Fixture::default();
-        assert_eq!(launches(), 0);
+        assert!(launches() > 0);
         assert_mentions(&logs::all(), &["CZE_ENGINE=copy is ignored"]);
         fixture.backend.lane(0).unwrap();
         assert!(copy_columns(&fixture) > 0);

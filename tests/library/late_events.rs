@@ -14,51 +14,27 @@ unsafe fn post(lane: &Lane, source: *const c_void, dest: *mut c_void, request: R
     unsafe { lane.copy_raw(&RawCopy { source, dest, request, after: &[], after_native: &[late.0] }) }.unwrap()
 }
 
-/// The spans of the columns overlap, and each needs another part of the grid imported.
-pub fn post_copies_of_pageable_memory_and_signal_afterwards() {
-    const ROWS: u64 = 30_000;
-    const GRID: [u64; 3] = [1, ROWS, 8];
-    let fixture = Fixture::default();
-    let pattern: Vec<u8> = copy_check::pattern(8 * ROWS as usize).collect();
-    let (device, back, late) =
-        (fixture.device(0, &pattern), fixture.device(0, &vec![0; pattern.len()]), LateEvent::new(&fixture));
-    let mut grid = vec![0u8; pattern.len()];
-    let parts = [[9000, 9000, 0, 3], [20_000, 10_000, 0, 3], [0, 9000, 0, 3], [18_000, 2000, 0, 3], [0, ROWS, 3, 5]];
-    let before = fixture.backend.counters().commands;
-    // SAFETY: every side holds a grid, and outlives the wait below.
-    let last = unsafe {
-        for [row, rows, column, width] in parts {
-            let boxes = [Box3::at([0, row, column], [1, rows, width])];
-            post(&fixture.lanes[0], device.pointer(), grid.as_mut_ptr().cast(), in_place(GRID, &boxes), &late);
-        }
-        post(&fixture.lanes[0], grid.as_ptr().cast(), back.pointer(), in_place(GRID, &[Box3::sized(GRID)]), &late)
-    };
-    assert!(!last.is_complete().unwrap() && fixture.backend.counters().commands - before < 40);
-    late.signal();
-    last.wait(PATIENCE).unwrap();
-    assert!(grid == pattern && fixture.read(0, &back) == pattern);
-}
-
-/// Giving an import back must wait neither for what came after its copy, nor for the compute engine.
-pub fn see_an_imported_copy_end_while_a_later_one_waits() {
-    let fixture = Fixture::default();
-    let ([first_late, second_late], device) =
-        ([(); 2].map(|()| LateEvent::new(&fixture)), fixture.device(0, &[7; 1 << 16]));
-    let ([mut first, mut second], whole) = ([(); 2].map(|()| vec![0u8; 1 << 16]), [Box3::sized([1, 1, 1 << 16])]);
-    let (other_lane, other) = (fixture.backend.lane(0).unwrap(), fixture.device(0, &[0; 1 << 16]));
-    // SAFETY: both buffers have that size, and the copy is waited for.
-    let on_compute = unsafe { post(&other_lane, device.pointer(), other.pointer(), packed(&whole), &second_late) };
-    // SAFETY: every side has that size, and outlives the waits below.
-    let [early, late] = [(&mut first, &first_late), (&mut second, &second_late)].map(|(dest, late)| unsafe {
-        post(&fixture.lanes[0], device.pointer(), dest.as_mut_ptr().cast(), packed(&whole), late)
+/// The call blocks until the copy's turn has come, and holds up no other device meanwhile.
+pub fn copy_pageable_memory_behind_an_event_that_another_thread_signals() {
+    const GRID: [u64; 3] = [1, 30_000, 8];
+    let (fixture, pattern) = (Fixture::default(), Vec::from_iter(copy_check::pattern(240_000)));
+    let (device, late, mut grid) = (fixture.device(0, &pattern), LateEvent::new(&fixture), vec![0u8; pattern.len()]);
+    std::thread::scope(|scope| {
+        let download = scope.spawn(|| {
+            for [column, width] in [[0, 3], [3, 5]] {
+                let boxes = [Box3::at([0, 0, column], [1, GRID[1], width])];
+                // SAFETY: both sides hold a grid, and a download to pageable memory has ended when its call returns.
+                unsafe {
+                    post(&fixture.lanes[0], device.pointer(), grid.as_mut_ptr().cast(), in_place(GRID, &boxes), &late)
+                };
+            }
+        });
+        eventually(|| fixture.backend.pending_requests().unwrap().pop());
+        assert_eq!(fixture.read(1, &fixture.device(1, &[5; 64])), [5; 64]);
+        assert!(!download.is_finished());
+        late.signal();
     });
-    first_late.signal();
-    early.wait(PATIENCE).unwrap();
-    assert!(first == [7; 1 << 16] && !late.is_complete().unwrap());
-    drop(first);
-    second_late.signal();
-    late.wait(PATIENCE).and(on_compute.wait(PATIENCE)).unwrap();
-    assert!(second == [7; 1 << 16]);
+    assert!(grid == pattern);
 }
 
 /// The driver would make the short runs on the CPU, after waiting for the long one before them. That one is held up by
@@ -126,7 +102,8 @@ pub fn open_a_lane_while_a_copy_waits() {
     let download = || fixture.copy_all(0, &device, &host, &[]).unwrap().wait(PATIENCE).unwrap();
     eventually(|| (emulator::growth(on_copy_engine, download) == 1).then_some(()));
     let far = fixture.device(1, &[0; 1 << 16]);
-    eventually(|| fixture.copy_all(1, &device, &far, &[]).ok());
+    eventually(|| fixture.backend.are_peers(0, 1).unwrap().then_some(()));
+    fixture.copy_all(1, &device, &far, &[]).unwrap();
     assert_eq!((fixture.read(1, &far), fixture.backend.findings()), (vec![1; 1 << 16], vec![]));
 }
 
@@ -154,10 +131,9 @@ pub fn download_after_an_unnoticed_reset(rows: u64, hold: impl Fn(), reset: impl
 }
 
 #[test]
-fn pageable_memory_may_be_posted_and_the_driver_never_sees_it() {
+fn a_copy_of_pageable_memory_waits_for_its_turn_and_the_driver_never_sees_it() {
     isolated_on(&[LIST_KINDS, ("ZE_EMULATOR_FAULTS", &["garble-ordinary,host-short-cuts"])], || {
-        post_copies_of_pageable_memory_and_signal_afterwards();
-        see_an_imported_copy_end_while_a_later_one_waits();
+        copy_pageable_memory_behind_an_event_that_another_thread_signals();
         assert_eq!(emulator::count("*ordinary-memory"), 0);
     });
 }
@@ -188,6 +164,23 @@ fn a_download_after_an_unnoticed_reset_fails() {
                 || emulator::inject("busy=0"),
                 || emulator::inject("lose-silently=0"),
             );
+        });
+    }
+}
+
+/// The device has just been asked, so no check is due when the download's event is found signalled.
+#[test]
+fn a_download_to_pinned_memory_never_succeeds_after_a_reset() {
+    for profile in ["arc-a770", "arc-b580"] {
+        crate::endings::without_misuse(&[(PROFILES.0, profile)], || {
+            let fixture = Fixture::default();
+            let (device, host) = (fixture.device(0, &[1; 64]), fixture.host(&[0; 64]));
+            let download = fixture.copy_all(0, &device, &host, &[]).unwrap();
+            eventually(|| (emulator::count("queued") == 0).then_some(()));
+            let other = fixture.backend.lane(0).unwrap();
+            other.copy(&host, &device, &packed(&[]), &[]).unwrap().wait(PATIENCE).unwrap();
+            emulator::inject("lose-silently=0");
+            assert_error(download.is_complete(), ErrorKind::DeviceLost, &["device 0 ("]);
         });
     }
 }

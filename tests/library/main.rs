@@ -19,7 +19,9 @@ mod limits;
 mod long_jobs;
 mod memory_kinds;
 mod model;
+mod never_waits;
 mod ordering;
+mod probes;
 mod random_costs;
 mod real_sizes;
 mod relay;
@@ -30,6 +32,7 @@ mod settings;
 mod staging;
 mod startup;
 mod sweep;
+mod through_host;
 mod traces;
 mod tuning;
 

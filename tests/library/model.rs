@@ -1,4 +1,4 @@
-//! Everything at once, against a model: lanes, waits, engines, relays, staging, profiling and threads, with a stall, a
+//! Everything at once, against a model: lanes, waits, engines, relays, staging, the route through the host, profiling and threads, with a stall, a
 //! late event, a loss or a failed call at a random point. `./dev soak` runs it long.
 
 use crate::bare::LateEvent;
@@ -69,6 +69,7 @@ struct Player<'a> {
     late: &'a LateEvent,
     /// Whether requests may now be made to wait for it.
     is_posting: bool,
+    has_peers: bool,
     requests: Vec<Submitted>,
 }
 
@@ -96,7 +97,8 @@ impl<'a> Player<'a> {
         };
         let areas = (0..2 * DEVICES + 4).map(&mut area).collect();
         let lanes = (0..LANES).map(|lane| fixture.backend.lane(lane % DEVICES).unwrap()).collect();
-        Self { fixture, random, lanes, areas, late, is_posting: false, requests: Vec::new() }
+        let has_peers = fixture.backend.are_peers(0, 1).unwrap();
+        Self { fixture, random, lanes, areas, late, is_posting: false, has_peers, requests: Vec::new() }
     }
 
     fn case(&mut self) -> Case {
@@ -130,7 +132,15 @@ impl<'a> Player<'a> {
 
     fn submit(&mut self, lane: usize, [from, to]: [usize; 2], case: &Case, fault: Fault) {
         let earlier = self.areas[from].writer.iter().chain(&self.areas[to].writer).chain(&self.areas[to].readers);
-        let after: Vec<_> = earlier.map(|&index| self.requests[index].event.clone()).collect();
+        let after: Vec<_> = earlier.clone().map(|&index| self.requests[index].event.clone()).collect();
+        // A GPU cannot wait for one that is no peer. A copy between two such GPUs waits on the host by itself.
+        let (device, sides) = (lane % DEVICES, [from, to].map(|area| self.areas[area].device));
+        let is_empty = case.request().check().unwrap().shape().bytes == 0;
+        if !self.has_peers && (is_empty || sides.iter().flatten().all(|&owner| owner == device)) {
+            let foreign =
+                earlier.map(|&index| &self.requests[index]).filter(|request| request.lane % DEVICES != device);
+            foreign.for_each(|request| _ = request.event.wait(PATIENCE));
+        }
         let late = [self.late.0];
         let copy = RawCopy {
             source: self.areas[from].pointer,
@@ -335,13 +345,20 @@ pub fn run(requests: u64, first_seed: u64) {
 
 /// Runs that profile's share of the requests, in batches, so that a long run shows its progress.
 fn run_on_profile(index: usize) {
+    ["on", "off"].into_iter().for_each(|peers| run_on_machine(index, peers));
+}
+
+fn run_on_machine(index: usize, peers: &str) {
     const BATCH: u64 = 10_000;
-    let (profile, share) = (PROFILES.1[index], requests("TEST_MODEL_REQUESTS", 6000).div_ceil(PROFILES.1.len() as u64));
+    let (profile, share) =
+        (PROFILES.1[index], requests("TEST_MODEL_REQUESTS", 6000).div_ceil(2 * PROFILES.1.len() as u64));
     for done in (0..share).step_by(BATCH as usize) {
         let batch = || run(BATCH.min(share - done), ((index as u64) << 32) + done);
-        if let Some(output) = try_isolated(&[(PROFILES.0, profile), ("ZE_EMULATOR_DEVICES", "3")], batch) {
+        if let Some(output) =
+            try_isolated(&[(PROFILES.0, profile), ("ZE_EMULATOR_DEVICES", "3"), ("ZE_EMULATOR_PEERS", peers)], batch)
+        {
             assert!(!output.contains("ze-emulator:"), "{output}");
-            println!("{profile}: {}", output.lines().find(|line| line.contains("model:")).unwrap());
+            println!("{profile}, peers {peers}: {}", output.lines().find(|line| line.contains("model:")).unwrap());
         }
     }
 }
@@ -375,7 +392,11 @@ pub fn run_with_a_loss(seed: u64) {
 fn slow_after_a_loss_every_end_is_final() {
     for seed in 0..requests("TEST_MODEL_REQUESTS", 6000).min(60_000) / 500 {
         crate::endings::without_misuse(
-            &[(LIST_KINDS.0, LIST_KINDS.1[seed as usize % 2]), ("ZE_EMULATOR_DEVICES", "3")],
+            &[
+                (LIST_KINDS.0, LIST_KINDS.1[seed as usize % 2]),
+                ("ZE_EMULATOR_DEVICES", "3"),
+                ("ZE_EMULATOR_PEERS", ["on", "off"][seed as usize / 2 % 2]),
+            ],
             || {
                 run_with_a_loss(seed);
                 assert!(count("host-bytes") < 64 << 20);

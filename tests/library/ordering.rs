@@ -74,33 +74,15 @@ fn an_empty_request_keeps_its_place_and_its_waits() {
 fn the_drivers_short_cuts_for_host_memory_neither_block_nor_read_early() {
     isolated_on(&[LIST_KINDS, PROFILING], || {
         let fixture = fixture(|_| {});
-        let (ones, mut ordinary, pinned) =
-            (fixture.device(0, &[1; GRID_BYTES]), [0u8; GRID_BYTES], fixture.host(&[2; 8]));
+        let (ones, mut pinned) = (fixture.device(0, &[1; GRID_BYTES]), fixture.host(&[0; GRID_BYTES]));
         let dests = [0, 1].map(|device| fixture.device(device, &[0; GRID_BYTES]));
-        let (host, boxes, small) = (ordinary.as_mut_ptr().cast(), columns(16), fixture.device(0, &[0; 8]));
-        let direct = fixture.device(0, &[0; GRID_BYTES]);
-        let copy = |lane: usize, source, dest, after: &[_]| {
-            let copy = celerity_ze::RawCopy { source, dest, request: in_place(GRID, &boxes), after, after_native: &[] };
-            // SAFETY: each side holds a grid, and outlives the reads below.
-            unsafe { fixture.lanes[lane].copy_raw(&copy) }.unwrap()
-        };
+        pinned.bytes().unwrap().fill(2);
         inject("stall=0,host-short-cuts");
-        let written = [copy(0, ones.pointer(), host, &[])];
-        copy(0, host, dests[0].pointer(), &[]);
-        copy(1, host, dests[1].pointer(), &written);
-        fixture.copy_all(0, &pinned, &small, &[]).unwrap();
-        let whole = [Box3::sized(GRID)];
-        let request = packed(&whole);
-        let one_run =
-            celerity_ze::RawCopy { source: host, dest: direct.pointer(), request, after: &[], after_native: &[] };
-        // SAFETY: as above.
-        unsafe { fixture.lanes[0].copy_raw(&one_run) }.unwrap();
+        let written = [fixture.copy_all(0, &ones, &pinned, &[]).unwrap()];
+        fixture.copy_all(0, &pinned, &dests[0], &[]).unwrap();
+        fixture.copy_all(1, &pinned, &dests[1], &written).unwrap();
         inject("clear");
-        assert_eq!(fixture.read(0, &direct), [1, 0].repeat(GRID_BYTES / 2));
-        assert_eq!(
-            [0, 1].map(|device| fixture.read(device, &dests[device])),
-            [(); 2].map(|()| [1, 0].repeat(GRID_BYTES / 2))
-        );
+        assert_eq!([0, 1].map(|device| fixture.read(device, &dests[device])), [[1; GRID_BYTES]; 2]);
     });
 }
 

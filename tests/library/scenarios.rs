@@ -47,29 +47,27 @@ fn s02_ordinary_memory_gets_neither_regions_nor_kernels() {
                     check_on_device(&backend, &lanes, 0, route, &case).unwrap();
                 }
             }
-            let counters = backend.counters();
-            let by_rows = counters.fallbacks[Fallback::OrdinaryMemory as usize];
-            assert_eq!((count("launches-on-ordinary-memory"), counters.staged + by_rows), (0, 4));
+            assert_eq!((count("*ordinary-memory"), backend.counters().staged), (0, 4));
         },
     );
 }
 
-/// The pair is not offered, for this reason; a copy tried anyway fails, and the lane lives on.
+/// The pair is not offered, for this reason; a copy goes through the host, on either's lane.
 fn assert_not_peers(fixture: &Fixture, reason: &str) {
     assert!(!fixture.backend.are_peers(0, 1).unwrap() && !fixture.backend.are_peers(1, 0).unwrap());
     assert_mentions(fixture.backend.why_not_peers(1, 0).unwrap().unwrap(), &[reason]);
     assert_mentions(&logs::all(), &["are not peers", reason]);
-    let (near, far) = (fixture.device(0, &[1; 64]), fixture.device(1, &[2; 64]));
-    let sent = growth(commands, || {
-        for lane in 0..2 {
-            assert_error(
-                fixture.copy_all(lane, &near, &far, &[]),
-                ErrorKind::NoPeerAccess,
-                &["device 0 (", "device 1 (", "peer access"],
-            );
-        }
-    });
-    assert_eq!((sent, fixture.read(0, &near), fixture.read(1, &far)), (0, vec![1; 64], vec![2; 64]));
+    let across_the_link = growth(
+        || count("peer-commands"),
+        || {
+            for lane in 0..2 {
+                let (near, far) = (fixture.device(0, &[1; 64]), fixture.device(1, &[2; 64]));
+                fixture.copy_all(lane, &near, &far, &[]).unwrap().wait(PATIENCE).unwrap();
+                assert_eq!(fixture.read(1, &far), [1; 64]);
+            }
+        },
+    );
+    assert_eq!((across_the_link, fixture.backend.counters().through_host), (0, 2));
 }
 
 #[test]
@@ -81,18 +79,21 @@ fn s03_without_access_both_ways_devices_are_not_peers() {
 }
 
 #[test]
-fn s03_a_peer_append_that_fails_names_both_devices() {
-    isolated(&[], || {
-        let fixture = Fixture::default();
-        let (near, far) = (fixture.device(0, &[1; 64]), fixture.device(1, &[2; 64]));
-        inject("peer=refuse");
-        let parts =
-            ["device 0 (", "device 1 (", "peer access", "zeCommandListAppendMemoryCopy", "OUT_OF_DEVICE_MEMORY"];
-        assert_error(fixture.copy_all(0, &near, &far, &[]), ErrorKind::OutOfMemory, &parts);
-        let strided = fixture.lanes[0].copy(&near, &far, &in_place([1, 2, 32], &[Box3::sized([1, 2, 4])]), &[]);
-        assert_error(strided, ErrorKind::OutOfMemory, &parts);
-        assert_eq!(fixture.read(0, &near), [1; 64]);
-    });
+fn s03_a_link_that_refuses_a_copy_is_given_up_and_the_copy_goes_through_the_host() {
+    for boxes in [vec![Box3::sized(GRID)], columns(16)] {
+        isolated(&[], || {
+            let fixture = Fixture::default();
+            let (near, far) = (fixture.device(0, &[1; GRID_BYTES]), fixture.device(1, &[2; GRID_BYTES]));
+            inject("peer=refuse");
+            fixture.lanes[0].copy(&near, &far, &in_place(GRID, &boxes), &[]).unwrap().wait(PATIENCE).unwrap();
+            assert_eq!(fixture.read(1, &far), [1, if boxes.len() == 1 { 1 } else { 2 }].repeat(GRID_BYTES / 2));
+            assert_mentions(
+                &logs::all(),
+                &["device 0 (", "device 1 (", "through the host from now on", "OUT_OF_DEVICE_MEMORY"],
+            );
+            assert!(!fixture.backend.are_peers(0, 1).unwrap());
+        });
+    }
 }
 
 #[test]
@@ -115,7 +116,7 @@ fn s04_a_link_that_fails_only_kernels_is_rejected() {
 fn s04_a_link_that_loses_the_device_is_rejected() {
     isolated(&[("ZE_EMULATOR_FAULTS", "peer=lose")], || {
         let backend = Backend::new(&Config::default()).unwrap();
-        assert_mentions(backend.why_not_peers(0, 1).unwrap().unwrap(), &["is lost", "CZE_PEERS=off"]);
+        assert_mentions(backend.why_not_peers(0, 1).unwrap().unwrap(), &["is lost"]);
         assert_error(backend.check_errors(), ErrorKind::DeviceLost, &["device 1"]);
     });
 }
@@ -145,7 +146,7 @@ fn s04_the_check_keeps_nothing_and_the_setting_decides_whether_it_runs() {
     isolated(&[("CZE_STRATEGY", "region")], || {
         let backend = Backend::new(&Config::default()).unwrap();
         assert!(backend.are_peers(0, 1).unwrap() && count("peer-commands") > 0);
-        assert_eq!(count("objects"), 1, "only the context stays");
+        assert_eq!(count("objects") - count("lists"), 1, "only the context stays, and the lists for the first lanes");
     });
     isolated(&[("CZE_PEERS", "off")], || {
         assert_not_peers(&Fixture::default(), "CZE_PEERS=off");

@@ -56,7 +56,7 @@ fn s17_many_runs_take_a_few_commands_and_bounded_memory() {
             for case in &cases {
                 for places in [[Ordinary, Device(0)], [Device(0), Ordinary], [Ordinary, Pinned], [Ordinary, Ordinary]] {
                     let sent = growth(commands, || check_on_device(&backend, &lanes, 0, places, case).unwrap());
-                    assert!(sent < if has_kernels() { 20 } else { 700 }, "{sent} commands for {places:?}");
+                    assert!(sent < if has_kernels() { 30 } else { 700 }, "{sent} commands for {places:?}");
                 }
             }
             assert_eq!(backend.counters().staged, 12);

@@ -36,7 +36,7 @@ fn each_process_traces_its_requests_and_no_data() {
     let lines: Vec<Line> = rest.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(
         (serde_json::from_str::<Header>(header).unwrap().version, lines.len(), text.contains("QQ")),
-        (2, 7, false)
+        (3, 7, false)
     );
     let Line::Request(request) = &lines[5] else { panic!("{text}") };
     assert_eq!(

@@ -42,7 +42,7 @@ fn a_table_that_cannot_be_used_gives_one_warning_and_the_defaults() {
         (FORMAT_1.as_bytes()[..900].to_vec(), "line "),
         (vec![], "missing field `format`"),
         (utf_16, "UTF-8"),
-        (changed("format = 1", "format = 3\nnew = 1"), "format 3"),
+        (changed("format = 1", "format = 4\nnew = 1"), "format 4"),
         (changed("relay_us", "relais_us"), "relais_us"),
         (changed("relay_us = ", "relay_us = -"), "below zero"),
         (changed("56a0", "e20b"), "another GPU or driver"),
@@ -92,6 +92,14 @@ fn slow_no_table_gives_a_wrong_byte_or_breaks_a_limit() {
 fn the_benchmarks_table_can_be_read() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/costs/h100.toml");
     assert_eq!(tuning::read(path.as_ref()).unwrap()[0].gpu, "10de:0000");
+}
+
+#[test]
+fn a_table_of_format_3_is_read() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/costs-3.toml");
+    isolated(&[("CZE_TUNING", path)], || {
+        assert_eq!(Backend::new(&Config::default()).unwrap().costs(0).unwrap().1, path)
+    });
 }
 
 #[test]

@@ -19,6 +19,8 @@ const SETUPS: [(&str, Option<Strategy>, Option<Engine>); 6] = [
     ("rows on the copy engine", Some(Strategy::Rows), Some(Engine::Copy)),
 ];
 
+const THROUGH_HOST: &str = "through the host";
+
 /// A direction, the device that runs the copy, and its two places.
 type Route = (&'static str, usize, [Place; 2]);
 
@@ -34,12 +36,26 @@ pub fn run(seed: u64) -> anyhow::Result<bool> {
         (Vec::new(), Vec::from_iter(examination.problems.iter().map(|problem| format!("  {problem}"))));
     for (step, (name, strategy, engine)) in SETUPS.into_iter().enumerate() {
         progress(step, SETUPS.len(), name);
-        let mut settings = examination.settings.clone();
-        // The routes hold only the pairs that the examination has accepted.
-        (settings.strategy, settings.peers) = (strategy, PeerPolicy::Force);
-        settings.set_engine(engine);
-        let (verdict, found) = try_setup(settings, &routes, &mut random)
-            .unwrap_or_else(|error| ("did not start".into(), vec![error.to_string()]));
+        let (mut passed, mut found) = (0, Vec::new());
+        // The examination has judged the links already, so neither backend probes one.
+        for peers in [PeerPolicy::Force, PeerPolicy::Off] {
+            let own = Vec::from_iter(
+                routes.iter().copied().filter(|route| (route.0 == THROUGH_HOST) == (peers == PeerPolicy::Off)),
+            );
+            let mut settings = examination.settings.clone();
+            (settings.strategy, settings.peers) = (strategy, peers);
+            settings.set_engine(engine);
+            let time = BUDGET * own.len() as u32 / (routes.len() * SETUPS.len()) as u32;
+            match try_setup(settings, &own, time, &mut random, &mut found) {
+                Ok(count) => passed += count,
+                Err(error) => found.push(error.to_string()),
+            }
+        }
+        let verdict = if passed == 0 && found.is_empty() {
+            "left out: no device builds the kernel".into()
+        } else {
+            format!("{passed} copies right")
+        };
         lines.push(format!("  {name:<27}{}{verdict}", if found.is_empty() { "" } else { "FAILED, " }));
         failures.extend(found.into_iter().map(|failure| format!("  {name}: {failure}")));
     }
@@ -62,21 +78,24 @@ fn routes(backend: &Backend) -> Vec<Route> {
     routes.extend(devices().flat_map(|d| [Pinned, Ordinary].map(|host| ("host to device", d, [host, Device(d)]))));
     routes.extend(devices().flat_map(|d| [Pinned, Ordinary].map(|host| ("device to host", d, [Device(d), host]))));
     routes.extend(devices().map(|d| ("within a device", d, [Device(d); 2])));
-    for (a, b) in devices().flat_map(|a| devices().map(move |b| (a, b))) {
-        if a != b && backend.are_peers(a, b).unwrap_or(false) {
-            routes.extend([a, b].map(|executor| ("between peers", executor, [Device(a), Device(b)])));
+    let driver = |device| backend.device_info(device).map(|info| info.driver).ok();
+    let pairs =
+        || devices().flat_map(|a| devices().map(move |b| (a, b))).filter(|&(a, b)| a != b && driver(a) == driver(b));
+    for (name, are_peers) in [("between peers", true), (THROUGH_HOST, false)] {
+        for (a, b) in pairs().filter(|&(a, b)| backend.are_peers(a, b).unwrap_or(false) == are_peers) {
+            routes.extend([a, b].map(|executor| (name, executor, [Device(a), Device(b)])));
         }
     }
     routes
 }
 
-/// Megabytes, in rows wider than one blit, which the random cases are too small for.
+/// More than one piece, in rows wider than one blit, which the random cases are too small for.
 fn large_case() -> Case {
-    let source_layout = Layout::Strided(Box3::sized([5, 20, 6000]));
+    let source_layout = Layout::Strided(Box3::sized([8, 20, 6000]));
     Case {
         source_layout,
         dest_layout: Layout::Linearized(16),
-        boxes: vec![Box3::at([1, 1, 4], [4, 17, 5000])],
+        boxes: vec![Box3::at([1, 1, 4], [7, 17, 5000])],
         element_size: 4,
     }
 }
@@ -87,22 +106,27 @@ fn narrow_case() -> Case {
     Case { source_layout: layout, dest_layout: layout, boxes: vec![Box3::at([1; 3], [70, 70, 1])], element_size: 4 }
 }
 
-/// A verdict, and the first failure of each route.
+/// Counts the copies that were right, and adds the first failure of each route.
 fn try_setup(
     settings: Settings,
     routes: &[Route],
+    time: Duration,
     random: &mut fastrand::Rng,
-) -> celerity_ze::Result<(String, Vec<String>)> {
+    failures: &mut Vec<String>,
+) -> celerity_ze::Result<usize> {
+    if routes.is_empty() {
+        return Ok(0);
+    }
     let wants_kernel = settings.strategy == Some(Strategy::Kernel);
     let mut config = Config::default();
     config.settings = Some(settings);
     let backend = Backend::new(&config)?;
     if wants_kernel && (0..backend.device_count()).all(|device| !matches!(backend.why_no_kernel(device), Ok(None))) {
-        return Ok(("left out: no device builds the kernel".into(), Vec::new()));
+        return Ok(0);
     }
     let lanes = (0..backend.device_count()).map(|device| backend.lane(device)).collect::<Result<Vec<Lane>, _>>()?;
-    let (start, mut passed, mut failures, mut open) = (Instant::now(), 0, Vec::new(), routes.to_vec());
-    let in_time = || start.elapsed() < BUDGET / SETUPS.len() as u32;
+    let (start, mut passed, mut open) = (Instant::now(), 0, routes.to_vec());
+    let in_time = || start.elapsed() < time;
     // Round by round, so that every route has its turn however slow the machine.
     for round in (0..CASES_PER_ROUTE).take_while(|&round| round == 0 || in_time()) {
         open.retain(|&(_, executor, places)| {
@@ -130,5 +154,5 @@ fn try_setup(
             outcome.is_ok()
         });
     }
-    Ok((format!("{passed} copies right"), failures))
+    Ok(passed)
 }

@@ -39,3 +39,49 @@ pub fn breaches(source: &Path, top_down: &[&str], shared: &[&str]) -> Vec<String
     }
     found
 }
+
+/// The names in each `use` or path of the code that starts with this prefix.
+fn names_after(code: &str, prefix: &str) -> Vec<String> {
+    let is_name = |letter: char| letter.is_alphanumeric() || letter == '_';
+    let paths = code.split(prefix).skip(1).map(|rest| match rest.strip_prefix('{') {
+        Some(list) => list.split('}').next().unwrap(),
+        None => rest.split(|letter| !is_name(letter)).next().unwrap(),
+    });
+    paths
+        .flat_map(|names| names.split(|letter| !is_name(letter)))
+        .filter(|name| !name.is_empty())
+        .map(String::from)
+        .collect()
+}
+
+/// The files of one folder that import each other in a circle, directly or by what `mod.rs` passes on.
+pub fn cycle_in(folder: &Path) -> Vec<String> {
+    let code = |file: &Path| {
+        let text = std::fs::read_to_string(file).unwrap();
+        text.split("#[cfg(test)]")
+            .next()
+            .unwrap()
+            .lines()
+            .map(|line| line.split("//").next().unwrap())
+            .collect::<String>()
+    };
+    let (root, name_of) =
+        (code(&folder.join("mod.rs")), |file: &Path| file.file_stem().unwrap().to_string_lossy().into_owned());
+    let files = Vec::from_iter(sources(folder).into_iter().filter(|file| !file.ends_with("mod.rs")));
+    let offered = |file: &Path| [names_after(&root, &format!("use {}::", name_of(file))), vec![name_of(file)]].concat();
+    let uses = |user: &Path, file: &Path| {
+        let named = ["super::".to_owned(), format!("crate::{}::", name_of(folder))]
+            .map(|prefix| names_after(&code(user), &prefix));
+        user != file && named.concat().iter().any(|name| offered(file).contains(name))
+    };
+    let edges = Vec::from_iter(files.iter().map(|user| Vec::from_iter(files.iter().map(|file| uses(user, file)))));
+    // Whatever imports nothing that is left, or is imported by nothing that is left, is in no cycle.
+    let mut left = Vec::from_iter(0..files.len());
+    while let Some(place) = left
+        .iter()
+        .position(|&one| left.iter().all(|&other| !edges[one][other]) || left.iter().all(|&other| !edges[other][one]))
+    {
+        left.remove(place);
+    }
+    left.into_iter().map(|index| name_of(&files[index])).collect()
+}

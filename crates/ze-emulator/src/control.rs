@@ -7,8 +7,14 @@ use crate::tables::TABLES;
 use crate::{inject, lock, pointers, report, state};
 use std::ffi::c_char;
 
-const OTHER_COUNTS: [&str; 5] =
-    ["compilations", "injected", "peer-commands", "launches-on-ordinary-memory", "copies-of-ordinary-memory"];
+const OTHER_COUNTS: [&str; 6] = [
+    "blocked",
+    "compilations",
+    "injected",
+    "peer-commands",
+    "launches-on-ordinary-memory",
+    "copies-of-ordinary-memory",
+];
 
 /// Applies faults written as in `ZE_EMULATOR_FAULTS`. Returns whether all were understood.
 ///
@@ -20,7 +26,7 @@ pub unsafe extern "C" fn zeEmulatorInject(list: *const c_char) -> bool {
     inject::apply(&unsafe { pointers::string(list) }).inspect_err(|error| report::say(format_args!("{error}"))).is_ok()
 }
 
-/// A figure by name: `reports`, `objects`, `queued`, `host-bytes`, or the sum of the counts whose names match a
+/// A figure by name: `reports`, `objects`, `lists`, `queued`, `host-bytes`, or the sum of the counts whose names match a
 /// pattern such as `zeCommandListAppend*`. A name that fits nothing is reported as misuse, and gives `u64::MAX`.
 ///
 /// # Safety
@@ -31,6 +37,9 @@ pub unsafe extern "C" fn zeEmulatorCount(name: *const c_char) -> u64 {
     match unsafe { pointers::string(name) }.as_str() {
         "reports" => report::reports(),
         "objects" => state::get().live_objects().iter().map(|(_, count)| *count as u64).sum(),
+        "lists" => {
+            state::get().live_objects().iter().filter(|(kind, _)| *kind == "List").map(|(_, count)| *count as u64).sum()
+        }
         "queued" => state::get().streams.values().map(|stream| stream.len() as u64).sum(),
         "host-bytes" => {
             let state = state::get();

@@ -41,9 +41,18 @@ pub struct Gate {
     pub counts: BTreeMap<&'static str, u64>,
     pub injection: Option<Injection>,
     pub torn_down: bool,
+    /// The next call that matches this pattern is held, for as long as `is_holding`.
+    pub call_to_hold: Option<String>,
+    pub is_holding: bool,
 }
 
-pub static GATE: Mutex<Gate> = Mutex::new(Gate { counts: BTreeMap::new(), injection: None, torn_down: false });
+pub static GATE: Mutex<Gate> = Mutex::new(Gate {
+    counts: BTreeMap::new(),
+    injection: None,
+    torn_down: false,
+    call_to_hold: None,
+    is_holding: false,
+});
 
 pub fn count(what: &'static str) {
     *lock(&GATE).counts.entry(what).or_default() += 1;
@@ -86,7 +95,16 @@ pub fn enter(call: &'static str, body: impl FnOnce() -> Outcome) -> ze_result_t 
         return ZE_RESULT_ERROR_UNINITIALIZED;
     }
     conclude(call, || {
-        lock(&GATE).admit(call)?;
+        let mut gate = lock(&GATE);
+        gate.admit(call)?;
+        let is_held = gate.call_to_hold.take_if(|pattern| matches(pattern, call)).is_some();
+        drop(gate);
+        if is_held {
+            count("blocked");
+            while lock(&GATE).is_holding {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+        }
         body()
     })
 }

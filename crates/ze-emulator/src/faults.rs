@@ -41,6 +41,8 @@ pub struct Faults {
     pub stalled: Vec<usize>,
     /// Likewise, for their compute engines alone.
     pub busy: Vec<usize>,
+    /// And for their copy engines alone.
+    pub copies_busy: Vec<usize>,
     /// Survives `clear`.
     pub lost: BTreeMap<usize, Loss>,
     /// Commands left until the device that runs the next one is lost, silently.
@@ -59,6 +61,7 @@ pub struct Faults {
     pub no_compiler: bool,
     pub wrong_version: bool,
     pub no_host_memory: bool,
+    pub no_device_memory: bool,
     pub no_host_imports: bool,
     pub copy_group_first: bool,
     pub imported_host: bool,

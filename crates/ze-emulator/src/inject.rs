@@ -43,14 +43,20 @@ fn apply_one(name: &str, value: &str) -> Option<()> {
             lock(&GATE).injection =
                 Some(Injection { only, skip: number(nth)?.checked_sub(1)?, lasting: name == "fail-from" });
         }
+        "block" => {
+            let gate = &mut *lock(&GATE);
+            (gate.call_to_hold, gate.is_holding) = (Some(value.into()), true);
+        }
         "teardown" => lock(&GATE).torn_down = true,
         "clear" => {
-            lock(&GATE).injection = None;
+            let gate = &mut *lock(&GATE);
+            (gate.injection, gate.call_to_hold, gate.is_holding) = (None, None, false);
             state.faults = Faults { lost: std::mem::take(&mut state.faults.lost), ..Faults::default() };
         }
         "stall" => state.faults.stalled.push(device()?),
         "broken-driver" => state.faults.broken_driver = Some(device()?),
         "busy" => state.faults.busy.push(device()?),
+        "copies-busy" => state.faults.copies_busy.push(device()?),
         "reset" => scheduler::lose_device(&mut state, device()?, Loss::Reset),
         "lose" => scheduler::lose_device(&mut state, device()?, Loss::Loud),
         "lose-silently" => scheduler::lose_device(&mut state, device()?, Loss::Silent),
@@ -75,6 +81,7 @@ fn apply_one(name: &str, value: &str) -> Option<()> {
         "no-compiler" => state.faults.no_compiler = true,
         "wrong-version" => state.faults.wrong_version = true,
         "no-host-memory" => state.faults.no_host_memory = true,
+        "no-device-memory" => state.faults.no_device_memory = true,
         "no-host-imports" => state.faults.no_host_imports = true,
         "copy-group-first" => state.faults.copy_group_first = true,
         "imported-host" => state.faults.imported_host = true,

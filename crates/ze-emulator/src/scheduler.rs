@@ -168,8 +168,9 @@ fn pick(state: &mut State, random: &mut fastrand::Rng) -> Option<(usize, usize)>
     for (&handle, stream) in &state.streams {
         for (index, queued) in stream.iter().enumerate().take(WINDOW) {
             let gate = state.gates.get(&queued.engine.hardware_stream()).and_then(|gates| gates.front());
+            let busy = if queued.engine.blitter { &state.faults.copies_busy } else { &state.faults.busy };
             let held = state.faults.stalled.contains(&queued.engine.device.number)
-                || (!queued.engine.blitter && state.faults.busy.contains(&queued.engine.device.number))
+                || busy.contains(&queued.engine.device.number)
                 || gate.is_some_and(|gate| gate.id <= queued.id)
                 || (matches!(queued.command.work, Work::Hang) && state.faults.peer == Some(PeerFault::Hang));
             let in_turn = index == 0 || !queued.command.follows_all;

@@ -5,7 +5,9 @@ mod batched_waits;
 mod kernel_counts;
 mod pieces;
 
-use crate::{copies, engines, kernel, large, late_events, memory_kinds, model, real_sizes, repeats, sweep};
+use crate::{
+    copies, engines, kernel, large, late_events, memory_kinds, model, probes, real_sizes, repeats, sweep, through_host,
+};
 use celerity_ze::*;
 use copy_check::Place::{Device, Pinned};
 use copy_check::{Case, check_on_device};
@@ -45,8 +47,18 @@ fn cards_that_cannot_import_are_no_peers_and_keep_working() {
         let fixture = Fixture::default();
         assert_mentions(fixture.backend.why_not_peers(0, 1).unwrap().unwrap(), &["no peer access in either direction"]);
         let (near, far) = (fixture.device(0, &[1; 64]), fixture.device(1, &[2; 64]));
-        assert_error(fixture.copy_all(0, &far, &near, &[]), ErrorKind::NoPeerAccess, &["device 1 ("]);
-        assert_eq!((fixture.read(0, &near), fixture.read(1, &far)), (vec![1; 64], vec![2; 64]));
+        fixture.copy_all(0, &far, &near, &[]).unwrap();
+        assert_eq!((fixture.read(0, &near), fixture.backend.counters().through_host), (vec![2; 64], 1));
+    });
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn copies_through_the_host_are_right_at_real_sizes_from_several_threads_and_behind_a_late_event() {
+    isolated_on(&[card::all(), ("SIM_CARD_PEERS", &["off"]), ("SIM_CARD_COUNT", &["3"])], || {
+        through_host::copy_each_shape_on_each_lane();
+        through_host::share_a_download_among_threads();
+        through_host::copy_behind_a_late_event();
     });
 }
 
@@ -129,10 +141,10 @@ fn a_board_that_claims_peers_and_refuses_the_mapping_loses_nothing_else() {
     isolated_on(&[card::all(), ("SIM_CARD_PEERS", &["unmappable"]), ("CZE_PEERS", &["check", "force"])], || {
         let fixture = Fixture::default();
         let (near, far) = (fixture.device(0, &[1; 4096]), fixture.device(1, &[2; 4096]));
-        let refusal = fixture.copy_all(0, &far, &near, &[]).unwrap_err();
-        assert!(matches!(refusal.kind(), ErrorKind::NoPeerAccess | ErrorKind::OutOfMemory), "{refusal}");
+        fixture.copy_all(0, &far, &near, &[]).unwrap();
         assert!(fixture.backend.findings().iter().all(|finding| !finding.is_fault));
-        assert_eq!((fixture.read(0, &near), fixture.read(1, &far)), (vec![1; 4096], vec![2; 4096]));
+        assert_eq!((fixture.read(0, &near), fixture.read(1, &far)), (vec![2; 4096], vec![2; 4096]));
+        assert!(!fixture.backend.are_peers(0, 1).unwrap());
     });
 }
 
@@ -170,7 +182,7 @@ fn an_event_of_another_context_is_honoured() {
 #[test_with::env(TEST_SIM_CARD)]
 #[test]
 fn mixed_work_agrees_with_the_model() {
-    isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["3"])], || {
+    isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["3"]), ("SIM_CARD_PEERS", &["on", "off"])], || {
         model::run(model::requests("TEST_MODEL_CARD_REQUESTS", 450), 1)
     });
 }
@@ -232,8 +244,7 @@ fn skipping_work_leaves_the_plan_as_it_is() {
 #[test]
 fn posted_copies_return_and_hold_up_no_other_device() {
     isolated_on(&[card::all()], || {
-        late_events::post_copies_of_pageable_memory_and_signal_afterwards();
-        late_events::see_an_imported_copy_end_while_a_later_one_waits();
+        late_events::copy_pageable_memory_behind_an_event_that_another_thread_signals();
         late_events::work_on_a_peer_while_a_copy_of_its_memory_waits();
     });
 }
@@ -356,5 +367,20 @@ fn a_small_upload_has_a_device_time_on_every_card_of_a_node() {
             upload.wait(PATIENCE).unwrap();
             assert!(upload.device_time().unwrap().is_some());
         }
+    });
+}
+
+#[test_with::env(TEST_SIM_CARD)]
+#[test]
+fn a_driver_of_build_0_is_taken_for_the_oldest_and_the_newest_and_nobody_is_told_to_update() {
+    let version = level_zero_sys::driver_version(1, 3, 0).to_string();
+    isolated_on(&[card::all(), ("NEOReadDebugKeys", &["1"]), ("OverrideDriverVersion", &[&version])], || {
+        let backend = Fixture::default().backend;
+        let info = backend.device_info(0).unwrap();
+        assert_eq!(
+            (info.in_order_lists, probes::may_need_a_flush()),
+            (false, info.family() == plan::Family::Alchemist)
+        );
+        assert!(!logs::all().contains("update"), "{}", logs::all());
     });
 }

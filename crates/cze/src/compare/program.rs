@@ -1,13 +1,13 @@
-//! Runs a Celerity program once, and reads what it printed.
+//! Runs a Celerity program once.
 
+use super::printed::{Printed, explain_failure};
 use anyhow::{Context, Result, bail, ensure};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-/// How many of a failed program's last lines are shown.
-const SHOWN_LINES: usize = 12;
+const SHELL_OPERATORS: [&str; 9] = ["|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Setup {
@@ -36,24 +36,57 @@ impl Setup {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Launcher {
+    OpenMpi,
+    Slurm,
+}
+
+impl Launcher {
+    /// What has it put each line's rank before the line, and pass these variables on to other nodes.
+    fn options(self, variables: &[(&'static str, String)]) -> Vec<&'static str> {
+        match self {
+            Self::OpenMpi => {
+                ["--tag-output"].into_iter().chain(variables.iter().flat_map(|(name, _)| ["-x", name])).collect()
+            }
+            Self::Slurm => vec!["--label"],
+        }
+    }
+}
+
 pub struct Program {
     pub name: String,
+    variables: Vec<(String, String)>,
     words: Vec<OsString>,
+    launcher: Option<Launcher>,
 }
 
 pub struct Run {
-    pub step_us: Option<f64>,
+    pub printed: Printed,
     pub whole_us: f64,
-    /// Its lines that start with `result:`, sorted, since ranks print in any order.
-    pub result: String,
 }
 
 impl Program {
     /// Splits the words as a shell would, and expands nothing.
     pub fn parse(command: &str) -> Result<Self> {
-        let words = shlex::split(command).filter(|words| !words.is_empty());
-        let words = words.with_context(|| format!("the command {command:?} is empty, or has an open quote"))?;
-        Ok(Self { name: command.trim().into(), words: words.into_iter().map(Into::into).collect() })
+        let words = shlex::split(command).with_context(|| format!("the command {command:?} has an open quote"))?;
+        let is_unquoted = |operator: &&&str| {
+            words.iter().any(|word| word == **operator) && command.split_whitespace().any(|word| word == **operator)
+        };
+        if let Some(operator) = SHELL_OPERATORS.iter().find(is_unquoted) {
+            bail!(
+                "no shell runs the command {command:?}, so {operator} would be an argument; put the command in a script"
+            );
+        }
+        let variables: Vec<_> = words.iter().map_while(|word| assignment(word)).collect();
+        ensure!(
+            variables.iter().all(|(name, _)| name != "CZE_BACKEND"),
+            "leave CZE_BACKEND out of the command, since each set-up sets it"
+        );
+        let words: Vec<OsString> = words[variables.len()..].iter().map(Into::into).collect();
+        ensure!(!words.is_empty(), "the command {command:?} names no program");
+        let program = Self { name: command.trim().into(), variables, words, launcher: None };
+        Ok(Self { launcher: program.find_launcher(), ..program })
     }
 
     pub fn suite(path: &Path) -> Result<Vec<Self>> {
@@ -66,51 +99,86 @@ impl Program {
             path.display(),
             String::from_utf8_lossy(&listed.stderr).trim()
         );
-        let with_path = |line| {
-            Self::parse(line)
-                .map(|Self { name, words }| Self { name, words: [vec![path.clone().into()], words].concat() })
-        };
+        let with_path =
+            |line| Self::parse(line).map(|one| Self { words: [vec![path.clone().into()], one.words].concat(), ..one });
         String::from_utf8_lossy(&listed.stdout).lines().map(with_path).collect()
     }
 
-    pub fn run(&self, setup: Setup, devices: usize) -> Result<Run> {
-        let mut command = Command::new(&self.words[0]);
-        command.args(&self.words[1..]).stdin(Stdio::null()).envs(setup.variables().iter().copied());
+    /// With no number of devices, it takes all.
+    pub fn run(&self, setup: Setup, devices: Option<usize>) -> Result<Run> {
+        let mut ours: Vec<_> = setup.variables().iter().map(|&(name, value)| (name, value.to_owned())).collect();
         // At this level Celerity names its devices and its backend, and logs nothing in a step.
-        command.env("CELERITY_LOG_LEVEL", "debug").env("ZE_AFFINITY_MASK", first_devices(devices));
+        ours.push(("CELERITY_LOG_LEVEL", "debug".into()));
+        ours.extend(devices.map(|count| ("ZE_AFFINITY_MASK", self.mask_for(count))));
+        let mut command = self.first_word();
+        command
+            .args(self.launcher.iter().flat_map(|launcher| launcher.options(&ours)))
+            .args(&self.words[1..])
+            .envs(ours);
         let start = Instant::now();
-        let output = command.output().context("it cannot be started")?;
+        let output = command.output().with_context(|| format!("{} cannot be started", self.words[0].display()))?;
         let whole_us = start.elapsed().as_secs_f64() * 1e6;
-        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        let lines: Vec<_> = text.lines().map(str::trim).collect();
-        if !output.status.success() {
-            bail!("it ended with {}:\n{}", output.status, lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n"));
-        }
-        let used = (0..).take_while(|device| text.contains(&format!("\" as D{device} ("))).count();
-        ensure!(used > 0, "it named no device, so it does not seem to be a Celerity program");
-        ensure!(used == devices, "Celerity took {used} device(s), and not {devices}");
-        ensure!(
-            text.contains("Copies go through celerity-ze") == (setup != Setup::Stock),
-            "CZE_BACKEND has no effect on it; build its Celerity with this backend"
-        );
+        let streams = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        let streams = streams.each_ref().map(|text| &**text);
+        ensure!(output.status.success(), "it ended with {}\n{}", output.status, explain_failure(streams));
+        let printed = Printed::read(streams)?;
+        check_set_up(&printed, setup, devices)?;
+        Ok(Run { printed, whole_us })
+    }
 
-        let steps = lines.iter().filter_map(|line| line.strip_prefix("step_us:")).map(|number| {
-            let time = number.trim().parse::<f64>().ok().filter(|time| time.is_finite() && *time > 0.0);
-            time.with_context(|| format!("it printed \"step_us:{number}\", which is no time"))
-        });
-        // The slowest rank sets the pace.
-        let step_us = steps.collect::<Result<Vec<_>>>()?.into_iter().reduce(f64::max);
-        let mut results: Vec<_> = lines.into_iter().filter(|line| line.starts_with("result:")).collect();
-        results.sort_unstable();
-        Ok(Run { step_us, whole_us, result: results.join("\n") })
+    fn first_word(&self) -> Command {
+        let mut command = Command::new(&self.words[0]);
+        command.stdin(Stdio::null()).envs(self.variables.iter().cloned());
+        command
+    }
+
+    /// Other MPIs have an `mpirun` too, which knows neither of Open MPI's options and passes all variables on.
+    fn find_launcher(&self) -> Option<Launcher> {
+        match Path::new(&self.words[0]).file_stem()?.to_str()? {
+            "srun" => Some(Launcher::Slurm),
+            "mpirun" | "mpiexec" | "orterun" => {
+                let version = self.first_word().arg("--version").output().ok()?.stdout;
+                String::from_utf8_lossy(&version).contains("(Open").then_some(Launcher::OpenMpi)
+            }
+            _ => None,
+        }
+    }
+
+    /// The mask for the first devices of those that the user's own mask leaves.
+    fn mask_for(&self, count: usize) -> String {
+        let in_command =
+            self.variables.iter().rfind(|(name, _)| name == "ZE_AFFINITY_MASK").map(|(_, mask)| mask.clone());
+        let own = in_command.or_else(|| std::env::var("ZE_AFFINITY_MASK").ok());
+        let entries: Vec<String> = match own.filter(|mask| !mask.trim().is_empty()) {
+            Some(mask) => mask.split(',').take(count).map(Into::into).collect(),
+            None => (0..count).map(|device| device.to_string()).collect(),
+        };
+        entries.join(",")
     }
 }
 
-/// The mask for the first devices of those that the user's own mask leaves.
-fn first_devices(count: usize) -> String {
-    let entries: Vec<String> = match std::env::var("ZE_AFFINITY_MASK").ok().filter(|mask| !mask.trim().is_empty()) {
-        Some(mask) => mask.split(',').take(count).map(Into::into).collect(),
-        None => (0..count).map(|device| device.to_string()).collect(),
-    };
-    entries.join(",")
+fn assignment(word: &str) -> Option<(String, String)> {
+    let (name, value) = word.split_once('=')?;
+    let is_name = name.starts_with(|letter: char| !letter.is_ascii_digit())
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    is_name.then(|| (name.into(), value.into()))
+}
+
+/// Refuses a run whose time would mislead.
+fn check_set_up(printed: &Printed, setup: Setup, devices: Option<usize>) -> Result<()> {
+    let (Printed { ranks, ranks_on_our_backend: ours, .. }, used) = (printed, printed.device_names.len());
+    ensure!(used > 0, "it printed none of Celerity's log, so it is no Celerity program, or its output is redirected");
+    // Each node's GPUs are shared out among its ranks, and each rank gets at least one.
+    if let Some(devices) = devices.filter(|&devices| used < devices || used > devices * ranks) {
+        bail!("Celerity took {used} device(s), and not {devices}");
+    }
+    match (setup, *ours) {
+        (Setup::Stock, 0) => Ok(()),
+        (Setup::Stock, _) => {
+            bail!("CZE_BACKEND=off did not reach {ours} of its {ranks} rank(s); have the launcher pass it on")
+        }
+        (_, 0) => bail!("CZE_BACKEND has no effect on it; build its Celerity with this backend"),
+        (_, ours) if ours < *ranks => bail!("only {ours} of its {ranks} ranks logged that they use this backend"),
+        _ => Ok(()),
+    }
 }

@@ -19,28 +19,17 @@ pub fn for_pair(results: &Results, [a, b]: [usize; 2], obstacle: Option<&str>) -
         (0..results.sizes.len()).map(best).collect::<Option<Vec<_>>>()
     };
     let direct = times(|route| matches!(route, Route::Direct(_)));
-    let (Some(through_host), Some(in_pieces)) =
-        (times(|route| route == Route::ThroughHost), times(|route| route == Route::InPieces))
-    else {
+    let Some(through_host) = times(|route| matches!(route, Route::ThroughHost | Route::InPieces)) else {
         return format!("GPUs {a} and {b} were not measured.");
-    };
-    let last = results.sizes.len() - 1;
-    let fastest = direct.as_ref().map_or(through_host[last], |direct| direct[last].min(through_host[last]));
-    let pieces = match fastest / in_pieces[last] {
-        gain if gain > MARGIN => format!(
-            " Going through the host in pieces, which no backend does, would be {gain:.1} times as fast at {}.",
-            size_name(results.sizes[last])
-        ),
-        _ => String::new(),
     };
     let verdict = match direct {
         Some(direct) => compare(&results.sizes, &direct, &through_host),
         None => format!(
-            "they are no peers ({}), so Celerity copies through the host",
+            "they are no peers ({}), so this backend copies through the host, and large copies in pieces",
             obstacle.unwrap_or("no engine reaches the other")
         ),
     };
-    format!("GPUs {a} and {b}: {verdict}.{pieces}")
+    format!("GPUs {a} and {b}: {verdict}.")
 }
 
 fn compare(sizes: &[u64], direct: &[f64], through_host: &[f64]) -> String {

@@ -24,7 +24,7 @@ pub enum Route {
     Direct(Engine),
     /// As on stock Celerity: a download, a wait on the host, and an upload.
     ThroughHost,
-    /// The same, with each piece going up while the next comes down.
+    /// As this backend sends a large copy: each piece goes up while the next comes down.
     InPieces,
 }
 

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 const MIN_SAMPLES: usize = 3;
 const MAX_SAMPLES: usize = 1001;
-/// Of the route in pieces.
-const PIECES: u64 = 8;
+/// Of the route in pieces, as in the library.
+const PIECE_BYTES: u64 = 2 << 20;
 /// No source byte has its top bit, so a byte that was not copied never looks right.
 const BLANK: u8 = 0xa5;
 /// So many bytes past a copy's end are checked too.
@@ -151,7 +151,7 @@ impl Rig {
         pointers: &[[*mut c_void; 2]],
         bytes: u64,
     ) -> Result<Duration> {
-        let piece = if route == Route::InPieces { bytes.div_ceil(PIECES).next_multiple_of(4096) } else { bytes };
+        let piece = if route == Route::InPieces { PIECE_BYTES } else { bytes };
         let starts = (0..bytes).step_by(piece as usize);
         let pieces: Vec<_> = starts
             .map(|start| Command::Plain { source: start, dest: start, bytes: piece.min(bytes - start) })

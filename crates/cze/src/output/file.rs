@@ -17,9 +17,22 @@ const MAX_LINKS: usize = 40;
 
 pub struct NewFile(PathBuf);
 
+/// `/dev/stdout` and its like lead to whatever file the shell has opened for us.
+fn is_open_here(path: &Path) -> bool {
+    let identity =
+        |path: &Path| path.metadata().ok().filter(|facts| facts.is_file()).map(|facts| (facts.dev(), facts.ino()));
+    let mut open = Path::new("/proc/self/fd").read_dir().into_iter().flatten().flatten();
+    identity(path).is_some_and(|file| open.any(|entry| identity(&entry.path()) == Some(file)))
+}
+
 impl NewFile {
     /// Fails now, before the work, if nothing can be written there.
     pub fn at(path: &Path) -> Result<Self> {
+        ensure!(
+            !is_open_here(path),
+            "{} is a stream of this command, such as its output, and would be replaced; name a file",
+            path.display()
+        );
         // Renaming would replace a link, and not what it leads to.
         let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
         let target = std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS).last().unwrap_or_default();
@@ -44,7 +57,8 @@ impl NewFile {
     }
 
     fn try_out(&self) -> io::Result<()> {
-        let draft = self.draft(&[0; TRIAL_BYTES])?;
+        let mut draft = self.draft()?;
+        draft.write_all(&[0; TRIAL_BYTES]).and_then(|()| draft.as_file().sync_all())?;
         let existing = match self.0.metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
             existing => existing?,
@@ -56,22 +70,27 @@ impl NewFile {
         if is_protected { Err(ErrorKind::PermissionDenied.into()) } else { Ok(()) }
     }
 
-    fn draft(&self, bytes: &[u8]) -> io::Result<NamedTempFile> {
-        let mut draft =
-            tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(self.folder())?;
+    /// A file beside this one, which [`Self::replace_by`] puts in its place.
+    pub fn draft(&self) -> io::Result<NamedTempFile> {
+        let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(self.folder())?;
         if let Ok(existing) = self.0.metadata() {
             draft.as_file().set_permissions(existing.permissions())?;
         }
-        draft.write_all(bytes).and_then(|()| draft.as_file().sync_all()).map(|()| draft)
+        Ok(draft)
     }
 
-    fn problem(&self) -> String {
+    pub fn replace_by(&self, draft: NamedTempFile) -> io::Result<()> {
+        draft.as_file().sync_all()?;
+        draft.persist(&self.0).map(drop).map_err(|failure| failure.error)
+    }
+
+    pub fn problem(&self) -> String {
         format!("{} cannot be written", self.0.display())
     }
 
     pub fn write(&self, text: &str) -> Result<()> {
-        let persist = |draft: NamedTempFile| draft.persist(&self.0).map(drop).map_err(|failure| failure.error);
-        self.draft(text.as_bytes()).and_then(persist).with_context(|| self.problem())
+        let write = |mut draft: NamedTempFile| draft.write_all(text.as_bytes()).and_then(|()| self.replace_by(draft));
+        self.draft().and_then(write).with_context(|| self.problem())
     }
 
     /// Writes what `new_text` makes of the file, while no other process updates it. The lock is a file, since not every

@@ -1,160 +1,110 @@
 //! Where a run's time went, for reading.
 
-use super::process::{Item, Process};
-use super::spans::covered;
-use crate::output::size_name;
-use celerity_ze::Direction;
-use celerity_ze::plan::trace::Place;
-use std::collections::BTreeSet;
+use super::loss;
+use super::process::{Process, ran_on};
+use super::ranking::{Ranking, Rankings};
+use super::shares::{Activity, Shares, Times};
+use std::fmt::Display;
+use std::hash::Hash;
 
-const LARGEST_SHOWN: usize = 5;
+const RANKED: usize = 5;
+/// From this share of first launches on, the summary says how to leave them out.
+const NOTABLE_START_UP: f64 = 0.05;
 
-fn milliseconds(nanoseconds: u64) -> f64 {
+fn milliseconds(nanoseconds: i64) -> f64 {
     nanoseconds as f64 / 1e6
 }
 
-fn share(part: u64, whole: u64) -> String {
-    if whole == 0 { "-".into() } else { format!("{:.1}%", 100.0 * part as f64 / whole as f64) }
-}
-
-pub fn ran_on(processes: &[Process]) -> String {
-    let names: BTreeSet<_> = processes.iter().flat_map(|process| process.device_names.values().cloned()).collect();
-    if names.is_empty() { "GPUs that the traces do not name".into() } else { Vec::from_iter(names).join("; ") }
-}
-
-pub fn text(processes: &[Process]) -> String {
-    let width = processes.iter().map(|process| process.title().chars().count()).fold(7, usize::max);
+pub fn text(processes: &[Process], shares: &[Shares], rankings: &Rankings) -> String {
     let sections = [
         vec![format!("Ran on {}.", ran_on(processes))],
-        devices(processes, width),
-        directions(processes, width),
-        largest(processes),
-        remarks(processes),
+        devices(processes, shares),
+        ranked("Kernels", &rankings.kernels),
+        ranked("Copies", &rankings.copies),
+        remarks(processes, shares, rankings),
+        vec![loss::sentence(shares, rankings)],
     ];
-    sections.map(|lines| lines.join("\n")).join("\n\n")
+    Vec::from_iter(sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n"))).join("\n\n")
 }
 
-fn devices(processes: &[Process], width: usize) -> Vec<String> {
-    let line = |cells: [&str; 7]| {
-        let [process, device, run, kernels, running, waiting, hidden] = cells;
-        format!("{process:<width$} {device:>6} {run:>11} {kernels:>8} {running:>14} {waiting:>19} {hidden:>16}")
+/// The running sum is rounded, and not each share, so that they add up as printed.
+fn percentages(times: Times) -> [f64; Activity::ALL.len()] {
+    let (whole, mut sum) = (times.iter().sum::<i64>().max(1) as f64, 0);
+    let tenths = |time: i64| (1000.0 * time as f64 / whole).round();
+    times.map(|time| {
+        sum += time;
+        (tenths(sum) - tenths(sum - time)) / 10.0
+    })
+}
+
+fn devices(processes: &[Process], shares: &[Shares]) -> Vec<String> {
+    let width = processes.iter().map(|process| process.title().chars().count()).fold(7, usize::max);
+    let line = |process: &str, device: &str, run: &str, cells: [String; Activity::ALL.len()]| {
+        let cells = cells
+            .iter()
+            .zip(Activity::ALL)
+            .map(|(cell, activity)| format!("  {cell:>0$}", activity.name().len().max(6)));
+        format!("{process:<width$} {device:>6} {run:>11}{}", cells.collect::<String>())
     };
-    let mut lines = vec![line([
-        "process",
-        "device",
-        "run in ms",
-        "kernels",
-        "ran a kernel",
-        "waited for a copy",
-        "copying hidden",
-    ])];
-    for process in processes {
-        let Some([start, end]) = process.span() else { continue };
-        let knows_kernels = process.items.iter().any(|item| item.copy().is_none());
-        for device in process.devices() {
-            let kernels =
-                process.items.iter().filter(|item| item.device == device && item.copy().is_none()).map(Item::span);
-            let involves = |item: &&Item| {
-                item.copy().is_some_and(|copy| item.device == device || copy.places.contains(&Place::Device(device)))
-            };
-            let copies = process.items.iter().filter(involves).map(Item::span);
-            let (running, copying) = (covered(kernels.clone()), covered(copies.clone()));
-            let waiting = covered(kernels.clone().chain(copies)) - running;
-            let shares = [(running, end - start), (waiting, end - start), (copying - waiting, copying)]
-                .map(|(part, whole)| if knows_kernels { share(part, whole) } else { "-".into() });
-            let (run, count) = (format!("{:.3}", milliseconds(end - start)), kernels.count().to_string());
-            lines.push(line([&process.title(), &device.to_string(), &run, &count, &shares[0], &shares[1], &shares[2]]));
-        }
-    }
-    lines.push("A device waited for a copy if it ran no kernel while a copy from it or to it was under way.".into());
-    lines.push(
-        "Copying was hidden if a kernel ran at the same time; that share is of the time with such a copy.".into(),
-    );
-    lines
-}
-
-fn directions(processes: &[Process], width: usize) -> Vec<String> {
-    let mut lines = vec![format!(
-        "{:<width$} {:>6}  {:<15}{:>10}{:>16}{:>13}",
-        "process", "device", "direction", "copies", "bytes", "time in ms"
-    )];
-    let mut line = |process: &str, device: &str, direction: Direction, items: Vec<&Item>| {
-        let bytes =
-            items.iter().filter_map(|item| item.copy()).fold(0u64, |sum, copy| sum.saturating_add(copy.shape.bytes));
-        let time = milliseconds(items.iter().fold(0, |sum, item| item.duration().saturating_add(sum)));
-        if !items.is_empty() {
-            lines.push(format!(
-                "{process:<width$} {device:>6}  {:<15}{:>10}{bytes:>16}{time:>13.3}",
-                direction.name(),
-                items.len()
+    let mut lines = vec![line("process", "device", "run in ms", Activity::ALL.map(|activity| activity.name().into()))];
+    for (process, shares) in processes.iter().zip(shares) {
+        for (index, device) in &shares.devices {
+            let run = format!("{:.3}", milliseconds(device.times.iter().sum()));
+            lines.push(line(
+                &process.title(),
+                &index.to_string(),
+                &run,
+                percentages(device.times).map(|share| format!("{share:.1}%")),
             ));
         }
-    };
-    for process in processes {
-        let going = |direction| {
-            process.items.iter().filter(move |item| item.copy().is_some_and(|copy| copy.direction() == direction))
-        };
-        for (device, direction) in
-            process.devices().into_iter().flat_map(|device| Direction::ALL.map(|direction| (device, direction)))
-        {
-            line(
-                &process.title(),
-                &device.to_string(),
-                direction,
-                going(direction).filter(|item| item.device == device).collect(),
-            );
-        }
-        for direction in Direction::ALL {
-            line(&process.title(), "all", direction, going(direction).collect());
-        }
     }
+    lines.push("Each moment counts for the first column that was under way, so a row adds up to 100%.".into());
     lines
 }
 
-fn largest(processes: &[Process]) -> Vec<String> {
-    let copies = processes
+fn ranked<Key: Hash + Eq + Display>(title: &str, ranking: &Ranking<Key>) -> Vec<String> {
+    let all = ranking.in_order();
+    let head = format!("{:>12} {:>9}  {title}, by total time", "ms in all", "count");
+    let rows = all
         .iter()
-        .flat_map(|process| process.items.iter().filter_map(move |item| Some((process, item, item.copy()?))));
-    let mut copies: Vec<_> = copies.collect();
-    copies.sort_by_key(|(_, item, copy)| std::cmp::Reverse((copy.shape.bytes, item.duration())));
-    let lines = copies.iter().take(LARGEST_SHOWN).map(|(process, item, copy)| {
-        let time = item.end.map_or("no end seen".into(), |_| format!("took {:.3} ms", milliseconds(item.duration())));
-        format!(
-            "  {} in {} run(s), {}, {}: at {:.3} ms in {}, {time}",
-            size_name(copy.shape.bytes),
-            copy.shape.runs,
-            copy.ends(),
-            copy.route(),
-            milliseconds(item.start),
-            process.title()
-        )
-    });
-    [if copies.is_empty() { "There is no copy." } else { "The largest copies:" }.into()]
-        .into_iter()
-        .chain(lines)
-        .collect()
+        .take(RANKED)
+        .map(|(key, total)| format!("{:>12.3} {:>9}  {key}", milliseconds(total.nanoseconds), total.count));
+    (!all.is_empty()).then_some(head).into_iter().chain(rows).collect()
 }
 
-fn remarks(processes: &[Process]) -> Vec<String> {
-    let items = || processes.iter().flat_map(|process| &process.items);
-    let mut lines = vec![match items().filter(|item| item.device_ns.is_some()).count() {
+fn remarks(processes: &[Process], shares: &[Shares], rankings: &Rankings) -> Vec<String> {
+    let mut lines = vec![match rankings.timed_by_devices {
         0 => "All times are the host's view, from submission until it saw the end. CELERITY_PROFILE_KERNEL=1 adds the devices' own.".into(),
-        timed => format!("Ends are the host's view. The durations of {timed} of {} kernels and copies are the devices' own.", items().count()),
+        timed => format!("Ends are the host's view. The durations of {timed} of {} kernels and copies are the devices' own.", rankings.on_devices),
     }];
-    let endless = items().filter(|item| item.end.is_none()).count();
-    lines.extend(
-        (endless > 0)
-            .then(|| format!("{endless} kernel(s) or copies have no end in the traces, and count as taking no time.")),
-    );
-    for process in processes {
-        if process.items.is_empty() {
-            lines.push(format!("{} has no kernel and no copy.", process.title()));
-        } else if process.items.iter().all(|item| item.copy().is_some()) {
-            lines.push(format!("{} shows no kernels, so its waits are not known. Celerity traces them if it was built with 0.3 or later.", process.title()));
-        }
+    let devices = || shares.iter().flat_map(|shares| shares.devices.values());
+    let hidden: f64 = devices().map(|device| device.hidden_copying as f64).sum();
+    let copying = hidden + devices().map(|device| device.times[Activity::Copies as usize] as f64).sum::<f64>();
+    if copying > 0.0 {
+        lines
+            .push(format!("Kernels hid {:.1}% of the copying, by running at the same time.", 100.0 * hidden / copying));
+    }
+    if loss::share_of(Activity::FirstLaunches, shares) >= NOTABLE_START_UP {
+        let last = milliseconds(shares.iter().map(|shares| shares.last_first_launch).max().unwrap_or(0)).ceil();
+        lines.push(format!("A kernel is compiled at its first launch. The last of those ended by {last} ms, and --from leaves start-up out."));
+    }
+    if rankings.without_end > 0 {
+        lines.push(format!("{} item(s) have no end in the traces, and count as taking no time.", rankings.without_end));
+    }
+    for (process, shares) in processes.iter().zip(shares) {
+        let lack = match shares {
+            _ if process.is_empty => "has an empty trace, so it may have been killed",
+            _ if shares.run().is_none() => "has no kernel and no copy",
+            Shares { has_kernels: false, .. } => "shows no kernels, so their time counts as unknown",
+            Shares { has_host_work: false, .. } => {
+                "shows no allocation, host copy or host task; traces before version 3 have none"
+            }
+            _ => continue,
+        };
+        lines.push(format!("{} {lack}.", process.title()));
     }
     if processes.len() > 1 {
-        lines.push(match processes.iter().all(|process| process.unix_ns.is_some()) {
+        lines.push(match processes.iter().all(|process| process.unix_ns.is_some() || process.is_empty) {
             true => "Processes are lined up by their nodes' wall clocks.".into(),
             false => "Traces of version 1 have no wall clock, so the processes are not lined up.".into(),
         });

@@ -14,7 +14,7 @@ impl Tuner {
         Ok(self.stopwatch.measure(workload, Load::Idle, &[method])?[0].median_us)
     }
 
-    /// Times a column between peers in all three ways. Only the program can choose the one through the host.
+    /// Times a column between peers in all three ways. Peers never take the one through the host.
     pub(super) fn measure_relay(&mut self) -> Result<()> {
         const ROWS: u64 = 8192;
         let has_kernel = |device| self.subject.backend.why_no_kernel(device).is_ok_and(|why| why.is_none());
@@ -39,7 +39,7 @@ impl Tuner {
         self.costs.relay_us = rounded((relayed - steps).max(0.0));
         let advice = if staged < straight.min(relayed) { "; try CZE_PEERS=off" } else { "" };
         self.notes.push(format!(
-            "A column of {ROWS} rows between peers takes {straight:.1} us direct, {relayed:.1} relayed and {staged:.1} staged through the host{advice}."
+            "A column of {ROWS} rows between peers takes {straight:.1} us direct, {relayed:.1} relayed and {staged:.1} through the host{advice}."
         ));
         Ok(())
     }

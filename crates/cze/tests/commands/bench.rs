@@ -98,7 +98,7 @@ fn a_damaged_or_oversized_trace_is_refused() {
     let huge = SAMPLE.replace(r#""element_size":4"#, r#""element_size":4000000000"#);
     for (text, part) in [
         ("{}", "no trace's header"),
-        (&SAMPLE.replace(r#""version":1"#, r#""version":3"#), "version 3"),
+        (&SAMPLE.replace(r#""version":1"#, r#""version":4"#), "version 4"),
         (&format!("{}\n{SAMPLE}", &SAMPLE[..200]), "line 2 is damaged"),
         (&SAMPLE.replace(r#""element_size":4"#, r#""element_size":0"#), "line 2: the element size is 0"),
         (&huge, "more than 2 GiB"),
@@ -110,7 +110,7 @@ fn a_damaged_or_oversized_trace_is_refused() {
     }
     let sparse = tempfile::NamedTempFile::new().unwrap();
     sparse.as_file().set_len(1 << 40).unwrap();
-    assert_mentions(&run(&["bench", "--trace", sparse.path().to_str().unwrap()], &[]).2, &["more than 256 MiB"]);
+    assert_mentions(&run(&["bench", "--trace", sparse.path().to_str().unwrap()], &[]).2, &["more than 160 MiB"]);
 }
 
 #[test]

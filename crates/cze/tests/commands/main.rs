@@ -3,6 +3,7 @@
 mod bench;
 mod compare;
 mod doctor;
+mod link_probes;
 mod links;
 mod report;
 mod selftest;

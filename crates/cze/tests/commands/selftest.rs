@@ -11,6 +11,13 @@ fn the_selftest_passes_on_a_good_machine() {
 }
 
 #[test]
+fn the_selftest_copies_through_the_host_between_gpus_that_are_no_peers() {
+    let (code, text) = cze("selftest", &[("ZE_EMULATOR_FAULTS", "peer=one-way")]);
+    assert_eq!(code, 0, "{text}");
+    assert_mentions(&text, &["within a device, through the host:", "PASSED"]);
+}
+
+#[test]
 fn the_selftest_fails_on_wrong_bytes_or_without_a_device() {
     let (code, text) = cze("selftest", &[("ZE_EMULATOR_FAULTS", "peer=garble-large"), ("CZE_PEERS", "force")]);
     assert_eq!(code, 1);

@@ -44,10 +44,10 @@ fn slow_a_file_keeps_its_other_tables_and_is_not_touched_after_wrong_bytes() {
 #[test]
 fn a_file_that_cannot_be_read_is_kept() {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("costs"), "format = 3").unwrap();
+    std::fs::write(folder.path().join("costs"), "format = 4").unwrap();
     let (code, text) = cze(&format!("tune --time 1 --output {}/costs", folder.path().display()), &[]);
-    assert!(code == 0 && text.contains("it has format 3"), "{text}");
-    assert_eq!(std::fs::read_to_string(folder.path().join("costs.bak")).unwrap(), "format = 3");
+    assert!(code == 0 && text.contains("it has format 4"), "{text}");
+    assert_eq!(std::fs::read_to_string(folder.path().join("costs.bak")).unwrap(), "format = 4");
 }
 
 #[test]

@@ -135,11 +135,13 @@ pub fn send(thread: &mut Sender, message: &Message, lanes: usize, mask: u32, aro
         return unknown("this size of element");
     };
     let (first_address, offset) = (start_of(message.addresses)?, common_offset(message, around.model.family));
+    // Where Intel's compiler knows no alignment, it moves one element for each lane.
+    let is_scattered = matches!(operation, LOAD | STORE) && bits(descriptor, 12, 4) == 0;
     let mut addresses = [0; MOST_LANES];
     for lane in lanes_of(mask) {
         let address = thread.registers.get(first_address + lane * address_kind.bytes(), address_kind);
         addresses[lane] = narrow(address.wrapping_add(offset), address_kind) as u64;
-        if size >= 4 && !surface.base.wrapping_add(addresses[lane]).is_multiple_of(size as u64) {
+        if size >= 4 && !is_scattered && !surface.base.wrapping_add(addresses[lane]).is_multiple_of(size as u64) {
             return Err(Stop::Fault(format!(
                 "{:#x} is not aligned to {size} bytes",
                 surface.base.wrapping_add(addresses[lane])

@@ -113,7 +113,7 @@ fn operator(name: &str, suffix: &str) -> Option<Operator> {
         ("avg", _) => Average,
         ("mul" | "macl", _) => Multiply,
         ("mach", _) => MultiplyHigh,
-        ("mad", _) => MultiplyAdd,
+        ("mad" | "madm", _) => MultiplyAdd,
         ("madw", _) => MultiplyAddWide,
         ("mac", _) => MultiplyAccumulate,
         ("rndd", _) => Function(|x, _| x.floor()),

@@ -142,8 +142,16 @@ fn nothing_unknown_or_misaligned_passes() {
     ] {
         assert!(syntax::parse(text, 16, 32).is_none(), "{text}");
     }
-    let load = Bench::new().run(&["mov (8|M0) r4.0<1>:uq 0x2002:ud", "send.ugm (8|M0) r2 r4 null:0 0x0 0x04100580"]);
+    let load = Bench::new().run(&["mov (8|M0) r4.0<1>:uq 0x2002:ud", "send.ugm (8|M0) r2 r4 null:0 0x0 0x04201580"]);
     assert_eq!(load, Err(Stop::Fault("0x2002 is not aligned to 4 bytes".into())));
+}
+
+#[test]
+fn a_load_of_one_element_needs_no_alignment() {
+    let mut bench = Bench::new();
+    bench.space.store32(0x2000, 0x0007_0000).unwrap();
+    bench.run(&["mov (8|M0) r4.0<1>:uq 0x2002:ud", "send.ugm (8|M0) r2 r4 null:0 0x0 0x04100580"]).unwrap();
+    assert_eq!(bench.register(2), [7; 8]);
 }
 
 #[test]

@@ -47,7 +47,8 @@ fn allocate(context: ze_context_handle_t, wanted: Wanted, pointer: Out<usize>) -
     if let Some(device) = device {
         let on_it =
             state.allocations.values().filter(|other| other.device.is_some_and(|owner| owner.number == device.number));
-        if on_it.map(|other| other.mapping.bytes.len()).sum::<usize>().saturating_add(size) as u64 > device.memory {
+        let wanted = on_it.map(|other| other.mapping.bytes.len()).sum::<usize>().saturating_add(size);
+        if wanted as u64 > device.memory || state.faults.no_device_memory {
             return Err(ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY.into());
         }
     }
