@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <future>
 #include <memory>
 #include <optional>
@@ -102,11 +103,13 @@ class event {
   public:
 	event() = default;
 	explicit event(cze_event* const owned) noexcept : m_handle(owned) {}
-	/// For a copy that the SYCL bridge has postponed, and that another thread will submit.
-	explicit event(std::shared_future<std::shared_ptr<cze_event>> later) noexcept : m_postponed(std::move(later)) {}
+	/// For a copy that the SYCL bridge has postponed, and that another thread will submit once `await_turn` could
+	/// return.
+	event(std::shared_future<std::shared_ptr<cze_event>> later, std::function<void()> await_turn) noexcept
+	    : m_postponed(std::move(later)), m_await_turn(std::move(await_turn)) {}
 	event(const event& other)
 	    : m_handle(other.m_handle ? detail::ask<cze_event*>(cze_event_retain, other.m_handle.get()) : nullptr),
-	      m_postponed(other.m_postponed) {}
+	      m_postponed(other.m_postponed), m_await_turn(other.m_await_turn) {}
 	event(event&&) noexcept = default;
 	event& operator=(const event& other) { return *this = event(other); }
 	event& operator=(event&&) noexcept = default;
@@ -121,14 +124,20 @@ class event {
 
 	[[nodiscard]] bool is_complete() const { return is_submitted() && detail::ask<bool>(cze_event_query, get()); }
 
-	void wait() const { check(cze_event_wait(get(), UINT64_MAX)); }
+	/// DPC++ starts a command that was held back behind a host accessor only when someone waits for it or for its
+	/// queue. So it is with a postponed copy: this wait starts it, and a poll or a wait with a timeout does not.
+	void wait() const {
+		if(!is_submitted()) { m_await_turn(); }
+		check(cze_event_wait(get(), UINT64_MAX));
+	}
 
 	/// Throws CZE_ERROR_TIMEOUT, naming the copy, if it takes longer.
 	void wait(const std::chrono::nanoseconds timeout) const {
 		const auto start = std::chrono::steady_clock::now();
 		// A far deadline would overflow the clock.
 		if(!is_submitted(std::min<std::chrono::nanoseconds>(timeout, std::chrono::hours(24 * 365)))) {
-			throw error(CZE_ERROR_TIMEOUT, "gave up on a copy that still waits for its turn in the SYCL queue");
+			throw error(CZE_ERROR_TIMEOUT, "gave up on a copy that still waits for its turn in the SYCL queue; after a "
+			                               "host accessor, wait for the queue");
 		}
 		const auto left =
 		    timeout - std::min<std::chrono::nanoseconds>(timeout, std::chrono::steady_clock::now() - start);
@@ -150,6 +159,7 @@ class event {
   private:
 	std::unique_ptr<cze_event, detail::deleter<cze_event_release>> m_handle;
 	std::shared_future<std::shared_ptr<cze_event>> m_postponed;
+	std::function<void()> m_await_turn;
 
 	[[nodiscard]] bool is_submitted(const std::chrono::nanoseconds patience = {}) const {
 		return !m_postponed.valid() || m_postponed.wait_for(patience) == std::future_status::ready;

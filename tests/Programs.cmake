@@ -45,7 +45,7 @@ function(add_emulator_test name)
     set(reports "ze-emulator: MISUSE")
   endif()
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${emulator_environment};${test_ENVIRONMENT}"
-    FAIL_REGULAR_EXPRESSION "${reports}" FIXTURES_REQUIRED "${test_PROJECT}" TIMEOUT 1800)
+    FAIL_REGULAR_EXPRESSION "${reports}" FIXTURES_REQUIRED "${test_PROJECT}" TIMEOUT 900)
 endfunction()
 
 # A test that builds a separate project against the installed package. Further arguments go to its configuration.

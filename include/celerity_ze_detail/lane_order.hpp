@@ -275,8 +275,8 @@ class lane_order {
 
 	/// Like copy(), except that the call never waits for the lane's earlier work, whatever the memory.
 	std::shared_ptr<work> copy_without_waiting(cze_copy request) {
-		const bool has_waits =
-		    follows_queue() || follows_copy() || request.wait_event_count + request.native_wait_event_count > 0;
+		const bool has_waits = follows_queue() || is_pending(m_newest_copy) ||
+		                       request.wait_event_count + request.native_wait_event_count > 0;
 		if(!has_waits || !ask<bool>(cze_lane_check, get(), &request)) { return copy(request); }
 		request.flags |= m_kind->copy_flags();
 		return postpone(request);
@@ -303,7 +303,7 @@ class lane_order {
 		}
 		needed.take_over(m_needed_by_copies);
 		m_ahead = {};
-		return m_last_copy = std::make_shared<work>(event(done), std::move(needed));
+		return m_newest_copy = m_last_copy = std::make_shared<work>(event(done), std::move(needed));
 	}
 
   private:
@@ -316,6 +316,8 @@ class lane_order {
 	std::array<std::shared_ptr<work>, 2> m_ahead;
 	/// It is forgotten only once the queue waits for it, so that a submission which throws loses no order.
 	std::shared_ptr<work> m_last_copy;
+	/// The same, whether the queue waits for it or not.
+	std::shared_ptr<work> m_newest_copy;
 	/// What the next work of either kind takes over, from marks and from submissions that failed half-way.
 	held m_needed_by_queue;
 	held m_needed_by_copies;
@@ -396,7 +398,7 @@ class lane_order {
 	std::shared_ptr<work> postpone(const cze_copy& request) {
 		(void)ask<bool>(cze_lane_check, get(), &request);
 		const auto submitted = std::make_shared<std::promise<std::shared_ptr<cze_event>>>();
-		event done(submitted->get_future().share());
+		auto later = submitted->get_future().share();
 		const auto make_copy = [lane = m_lane, owned = std::make_shared<owned_request>(request), submitted] {
 			try {
 				const auto request = owned->get();
@@ -407,7 +409,9 @@ class lane_order {
 				(void)cze_event_wait(copy.get(), UINT64_MAX);
 			} catch(const error&) { submitted->set_exception(std::current_exception()); }
 		};
-		follow(std::make_shared<work>(m_queue.submit([&](sycl::handler& handler) { handler.host_task(make_copy); })));
+		auto task = m_queue.submit([&](sycl::handler& handler) { handler.host_task(make_copy); });
+		event done(std::move(later), [task]() mutable { task.wait(); });
+		follow(std::make_shared<work>(std::move(task)));
 		m_last_copy = nullptr;
 		return std::make_shared<work>(std::move(done), std::move(m_needed_by_queue));
 	}

@@ -110,8 +110,8 @@ class streams {
 	/// called only if the thread is not at work already, or does not know the lane yet.
 	using waker = std::function<void(uint32_t, size_t, std::function<void(sycl::queue&)>)>;
 
-	/// It throws unless each device has a safe way to copy. The lanes' queues must be in their platform's default
-	/// context, as Celerity's are.
+	/// It throws unless the devices have one driver, and each a safe way to copy. The lanes' queues must be in their
+	/// platform's default context, as Celerity's are.
 	streams(const std::vector<sycl::device>& devices, const options& options)
 	    : m_log(options.log, options.log_level), m_context_holders(devices.begin(), devices.end()),
 	      m_backend(adopt_queues(m_context_holders, options.profiling, CZE_CONFIG_ISOLATE_LINK_PROBES)),
@@ -120,6 +120,10 @@ class streams {
 		                        ? job_queue::linger_for(devices.size(), CPU_COUNT(&process_cores))
 		                        : std::chrono::microseconds(0);
 		for(uint32_t index = 0; index < devices.size(); ++index) {
+			if(devices[index].get_platform() != devices[0].get_platform()) {
+				throw error(CZE_ERROR_NO_PEER_ACCESS,
+				    "the GPUs belong to different drivers; choose those of one with ONEAPI_DEVICE_SELECTOR");
+			}
 			check(cze_backend_check_device(m_backend.get(), index));
 			m_devices.emplace_back(m_backend, index, options.profiling, linger);
 			// Each pair is asked about once, since the answer changes if a probe that ran out of time is tried again.
@@ -242,12 +246,21 @@ class streams {
 		return entry->second.c_str();
 	}
 
+	/// The library gives a link up if the driver refuses it. It probes nothing for a pair that has passed.
+	[[nodiscard]] bool are_peers(const uint32_t a, const uint32_t b) const {
+		return m_peers.count(std::minmax(a, b)) != 0 && m_backend.are_peers(a, b);
+	}
+
+	[[nodiscard]] bool leaves_writes_cached(const memory_place place) const {
+		return place < m_devices.size() && m_devices[place].behind_jobs.leaves_writes_cached();
+	}
+
 	[[nodiscard]] copy_route route(const uint32_t device, const cze_copy& request) const {
 		const auto source = m_memory.place_of(request.source), dest = m_memory.place_of(request.dest);
 		const bool is_between_devices = source < m_devices.size() && dest < m_devices.size() && source != dest;
-		if(is_between_devices && m_peers.count(std::minmax(source, dest)) == 0) {
+		if(is_between_devices && !are_peers(source, dest)) {
 			const bool is_long = size_in_bytes(request) > long_crossing_bytes;
-			return {dest, source, false, is_long, is_long || dest != device};
+			return {dest, source, false, is_long, is_long || dest != device || leaves_writes_cached(source)};
 		}
 		// The call for a download to pageable memory blocks to its end.
 		const bool is_long =
@@ -281,8 +294,14 @@ class streams {
 		if(has_kernel(way.executor, way.executor == device ? std::optional(lane) : std::nullopt)) {
 			job.request.flags |= CZE_COPY_COMPUTE_BUSY;
 		}
+		if(leaves_writes_cached(m_memory.place_of(job.request.source)) ||
+		    leaves_writes_cached(m_memory.place_of(job.request.dest))) {
+			job.request.flags |= CZE_COPY_UNFLUSHED;
+		}
 		if(way.downloader.has_value() && has_kernel(*way.downloader, std::nullopt)) {
 			job.request.flags |= CZE_COPY_OTHER_COMPUTE_BUSY;
+			// The flush runs behind that kernel, and the library's call waits for it.
+			job.way.is_long = way.is_long || (way.is_aside && leaves_writes_cached(*way.downloader));
 		}
 		// Every device has a lane 0, by which its thread can be woken.
 		push(way.executor, way.is_aside ? 0 : lane, [job](submitter& submitter) {

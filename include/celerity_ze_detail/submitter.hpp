@@ -95,6 +95,9 @@ class submitter {
 	submitter(backend copier, const uint32_t device, const bool is_profiled)
 	    : m_backend(std::move(copier)), m_device(device), m_is_profiled(is_profiled) {}
 
+	/// For the executor: whether another device's copy must flush what this one's kernels have written.
+	[[nodiscard]] bool leaves_writes_cached() const { return m_leaves_writes_cached.load(std::memory_order_relaxed); }
+
 	void introduce(const size_t lane, const sycl::queue& queue) { m_queues.try_emplace(lane, queue); }
 
 	/// `items` and `name` are for the trace.
@@ -105,6 +108,7 @@ class submitter {
 			auto& order = order_of(lane);
 			auto launched = order.submit(group);
 			order.follow(launched);
+			m_leaves_writes_cached.store(m_kind->copy_flags() != 0, std::memory_order_relaxed);
 			if(issued.is_timed()) {
 				watch = ask<cze_watch*>(cze_lane_watch_named_kernel, order.get(), items, name, issued.waited_ns());
 			}
@@ -162,6 +166,7 @@ class submitter {
 	backend m_backend;
 	uint32_t m_device;
 	bool m_is_profiled;
+	std::atomic<bool> m_leaves_writes_cached = false;
 	std::shared_ptr<queue_kind> m_kind;
 	std::map<size_t, sycl::queue> m_queues;
 	std::map<size_t, lane_order> m_lanes;

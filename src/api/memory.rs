@@ -49,7 +49,7 @@ impl Backend {
 
     /// A buffer on a device. Its contents are undefined.
     pub fn device_buffer(&self, device: usize, size: usize) -> Result<Buffer> {
-        Ok(Buffer::new(self, self.alloc_device(device, size, 0)?, size, false))
+        Ok(Buffer::new(self, self.alloc_device(device, size, 0)?, size, Some(device)))
     }
 
     /// A buffer in pinned host memory, zeroed.
@@ -57,7 +57,7 @@ impl Backend {
         let pointer = self.alloc_host(size, 0)?;
         // SAFETY: this is new host memory of that size.
         unsafe { pointer.cast::<u8>().write_bytes(0, size) };
-        Ok(Buffer::new(self, pointer, size, true))
+        Ok(Buffer::new(self, pointer, size, None))
     }
 
     fn register(
@@ -85,14 +85,15 @@ pub struct Buffer {
     backend: Backend,
     address: usize,
     size: usize,
-    on_host: bool,
+    /// `None` for pinned memory.
+    device: Option<usize>,
     /// `None` once a request has failed with commands that could not be seen to end.
     uses: Mutex<Option<Vec<Event>>>,
 }
 
 impl Buffer {
-    fn new(backend: &Backend, pointer: *mut c_void, size: usize, on_host: bool) -> Self {
-        Self { backend: backend.clone(), address: pointer as usize, size, on_host, uses: Mutex::new(Some(Vec::new())) }
+    fn new(backend: &Backend, pointer: *mut c_void, size: usize, device: Option<usize>) -> Self {
+        Self { backend: backend.clone(), address: pointer as usize, size, device, uses: Mutex::new(Some(Vec::new())) }
     }
 
     /// The size in bytes.
@@ -108,7 +109,7 @@ impl Buffer {
     /// The contents of a host buffer. Fails while a copy that uses it is pending, and for good after one has failed
     /// in such a way that its [commands may run](Error::commands_may_run).
     pub fn bytes(&mut self) -> Result<&mut [u8]> {
-        if !self.on_host {
+        if self.device.is_some() {
             return Err(Error::new(
                 ErrorKind::InvalidArgument,
                 "a device buffer cannot be read directly; copy it to a host buffer",
@@ -189,9 +190,11 @@ impl Lane {
         }
         let copy =
             RawCopy { source: source.pointer(), dest: dest.pointer(), request: *request, after, after_native: &[] };
-        // To another driver than the first device's, a host buffer is pageable memory.
-        let Shared { fleet, packing, .. } = &*self.backend.0;
-        let _turn = (self.device.gpu.driver != fleet.devices[0].gpu.driver).then(|| lock(packing));
+        // The CPU may copy a host buffer if the other is on another device, or if the lane's driver has not pinned it.
+        let (Shared { fleet, packing, .. }, sides) = (&*self.backend.0, [source.device, dest.device]);
+        let is_far = sides.iter().flatten().any(|&device| device != self.device.index)
+            || self.device.gpu.driver != fleet.devices[0].gpu.driver;
+        let _turn = (is_far && sides.contains(&None)).then(|| lock(packing));
         // SAFETY: the spans lie within the buffers, which keep their memory and deny access until the copy is done.
         let outcome = catch_unwind(AssertUnwindSafe(|| unsafe { self.submit(&copy, flags, true) }));
         for buffer in [source, dest] {

@@ -6,7 +6,8 @@ use super::record::{Name, record};
 use super::{Flags, Lane, MAX_WAITS, RawCopy, Run};
 use crate::base::clock::Timestamp;
 use crate::base::error::{Error, ErrorKind, Result, no_peer_access, refuse_in_forked_child};
-use crate::base::lock;
+use crate::base::words::Direction;
+use crate::base::{lock, try_lock};
 use crate::exec::{Ends, Location, Locator, Transfer, Waits};
 use crate::plan::{Family, Plan};
 use crate::queue::{Event, Timeline, Watch};
@@ -42,7 +43,7 @@ impl Lane {
         let submitter = submitter.as_mut().expect("only `drop` takes it");
         // SAFETY: the caller's promise.
         match unsafe { self.carry_out(submitter, &transfer, flags) } {
-            Err(error) if self.gives_up_link(&transfer, &error) => {
+            Err(error) if submitter.runner.has_failed_to_import() && self.gives_up_link(&transfer, &error) => {
                 // SAFETY: likewise, and the first try has ended.
                 unsafe { self.carry_out(submitter, &Transfer { lacks_link: true, ..transfer }, flags) }
             }
@@ -88,7 +89,8 @@ impl Lane {
             return Ok(None);
         }
         let transfer = &self.locate(copy, plan, flags, since, false)?;
-        let mut submitter = lock(&self.submitter);
+        // Another thread may be waiting for a copy's turn, and the run would have to follow that.
+        let Some(mut submitter) = try_lock(&self.submitter) else { return Ok(None) };
         let Submitter { chooser, runner, last_handed } = submitter.as_mut().expect("only `drop` takes it");
         runner.own().catch_up().and_then(|()| self.device.alive())?;
         let Some(decision) = chooser.hand_over(runner, transfer, flags) else { return Ok(None) };
@@ -149,6 +151,9 @@ impl Lane {
             }
             other.alive()?;
             lacks_link |= fleet.known_obstacle(self.device.index, other.index).is_some();
+        }
+        if let Some(source) = ends.source.device().filter(|_| ends.direction() == Direction::BetweenDevices) {
+            fleet.devices[source].note_as_source_for_others();
         }
         Ok(Transfer {
             waits: Waits { events: copy.after, natives: copy.after_native, even_if_ended: false },

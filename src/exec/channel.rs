@@ -13,8 +13,8 @@ use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-/// The most that a step holds beside the caller's events, and the most steps that are reserved at once.
-const MOST_OF_ITS_OWN: usize = 12;
+/// The most that a step holds beside the caller's events, on a node of 16 devices. No more steps are reserved at once.
+const MOST_OF_ITS_OWN: usize = 24;
 
 /// What all lanes of a backend have in common.
 #[derive(Clone, Debug)]

@@ -85,22 +85,20 @@ impl Locator<'_> {
                 return Ok(Location::at(base, Place::Pinned).within(&addresses));
             }
             Residence::Device(handle, id) => (handle, id),
-            Residence::Shared(handle) => (handle, 0),
+            Residence::Shared(handle)
+                if self.owner_of(handle).is_some_and(|owner| owner.index == self.device.index) =>
+            {
+                (handle, 0)
+            }
+            // Intel's driver does not migrate it for another GPU, which then reads stale bytes. It does for the CPU.
+            Residence::Shared(_) => return self.blocks_around(side, start..end).map(|_| pageable),
         };
         let (owner, (addresses, is_one_block)) = (self.owner(side, handle)?, self.blocks_around(side, start..end)?);
-        if owner.index != self.device.index {
-            // Intel's driver does not migrate it for a peer, which then reads stale bytes or is refused.
-            if matches!(residence, Residence::Shared(_)) {
-                return no_peer_access(format!(
-                    "the {side} on {owner} is shared memory, which only that device's lanes can copy"
-                ));
-            }
-            // It maps only the first block for a peer, which faults on the next.
-            if !is_one_block {
-                return no_peer_access(format!(
-                    "the {side} spans several physical blocks, which a peer cannot reach; use a lane of {owner}, or copy block by block"
-                ));
-            }
+        // The driver maps only the first block for a peer, which faults on the next.
+        if owner.index != self.device.index && !is_one_block {
+            return no_peer_access(format!(
+                "the {side} spans several physical blocks, which a peer cannot reach; use a lane of {owner}, or copy block by block"
+            ));
         }
         Ok(Location { id, ..Location::at(base, Place::Device(owner.index)).within(&addresses) })
     }

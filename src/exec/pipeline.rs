@@ -118,9 +118,21 @@ impl<'a> Pipeline<'a, '_> {
             if let Some((mut place, event)) = place.zip(downloaded.clone()) {
                 *place = Some((id, Piece { buffer: buffer.clone(), event }));
             }
-            self.submission.append(&last, [downloaded.or(shared.map(|piece| piece.event)), before], ends_request)?
+            let downloaded = downloaded.or(shared.map(|piece| piece.event));
+            if let Some(download) = downloaded.as_ref().filter(|_| self.download_waits_for_a_kernel()) {
+                self.wait("its download", || download.poll())?;
+            }
+            self.submission.append(&last, [downloaded, before], ends_request)?
         };
         Ok(Some(Piece { buffer, event }))
+    }
+
+    /// The destination's engine must then not wait for it.
+    fn download_waits_for_a_kernel(&self) -> bool {
+        let &Transfer { ends, compute_busy, other_compute_busy, needs_flush, .. } = self.submission.transfer;
+        let is_busy =
+            if ends.source.device() == Some(self.whole.device.index) { compute_busy } else { other_compute_busy };
+        is_busy && (needs_flush || self.choice.legs.source.is_some_and(|leg| leg.engine == Engine::Compute))
     }
 
     fn piece_id(&self, index: usize) -> PieceId {

@@ -57,6 +57,11 @@ impl Runner {
         self.channels.has_imported(ends, &self.device)
     }
 
+    /// Whether the last request has failed in the first append that touched a peer's allocation.
+    pub fn has_failed_to_import(&self) -> bool {
+        self.channels.has_failed_to_import
+    }
+
     /// Gives the request's event and its number of commands. If there is no memory for a table or for a relay's buffer,
     /// it gives `None`, and has copied nothing.
     ///

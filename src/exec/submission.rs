@@ -4,7 +4,7 @@ use super::channel::{Appended, Channel, Options, Reserved, Step};
 use super::steps::Leg;
 use super::transfer::{Ends, Transfer, Waits};
 use crate::base::error::{Error, Result};
-use crate::base::words::Summary;
+use crate::base::words::{Direction, Summary};
 use crate::queue::{Device, Entry, Event, Held, Observer};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -22,6 +22,7 @@ pub(super) struct Channels {
     pub options: Options,
     /// The ids of the peers' allocations that the lane's device has used, newest first.
     imported: VecDeque<u64>,
+    pub has_failed_to_import: bool,
     /// For the steps that are about to be appended.
     reserved: VecDeque<Reserved>,
     /// The request's last step on each channel that has taken one.
@@ -30,8 +31,17 @@ pub(super) struct Channels {
 
 impl Channels {
     pub fn new(own: Channel, devices: Arc<[Arc<Device>]>, options: Options) -> Self {
-        let (imported, reserved, taken) = Default::default();
-        Self { own, helpers: devices.iter().map(|_| None).collect(), devices, options, imported, reserved, taken }
+        let (imported, has_failed_to_import, reserved, taken) = Default::default();
+        Self {
+            own,
+            helpers: devices.iter().map(|_| None).collect(),
+            devices,
+            options,
+            imported,
+            has_failed_to_import,
+            reserved,
+            taken,
+        }
     }
 
     pub fn has_imported(&self, ends: &Ends, device: &Device) -> bool {
@@ -62,6 +72,7 @@ pub(super) struct Submission<'a> {
 
 impl<'a> Submission<'a> {
     pub fn new(channels: &'a mut Channels, transfer: &'a Transfer<'a>, summary: Summary) -> Self {
+        channels.has_failed_to_import = false;
         Self { channels, transfer, summary, commands: 0, waits: transfer.waits }
     }
 
@@ -95,12 +106,13 @@ impl<'a> Submission<'a> {
         while let Some(step) = steps.next() {
             let Reserved { event, list, mut held, tools } =
                 self.channels.reserved.pop_front().expect("it was reserved");
-            let Channels { own, devices, .. } = &*self.channels;
+            let devices = &self.channels.devices;
             let is_last_step = ends_request && steps.peek().is_none();
             held.extend(after.into_iter().flatten().map(Held::Step));
             held.extend(leg.keeps.iter().cloned().map(Held::Memory));
-            let peers = self.transfer.ends.both().into_iter().filter_map(|side| side.peer_of(&own.timeline.device));
-            held.extend(peers.filter(|_| is_last_step).map(|peer| Held::Peer(devices[peer].clone())));
+            if is_last_step {
+                held.extend(devices.iter().filter(|other| self.fails_with(other)).cloned().map(Held::Peer));
+            }
             let (summary, since, mut appended) = (self.summary, self.transfer.since, Appended::default());
             let entry = Entry { event: event.clone(), list, held, summary, since, is_last_step };
             let waits = if step.helper.is_none() { std::mem::take(&mut self.waits) } else { Waits::default() };
@@ -111,6 +123,7 @@ impl<'a> Submission<'a> {
                 self.channels.taken.retain(|earlier| !event.timeline().has(earlier));
                 self.channels.taken.push(event.clone());
             }
+            self.channels.has_failed_to_import = imports_from_peer && outcome.is_err();
             outcome?;
             after = [Some(event), None];
         }
@@ -119,6 +132,15 @@ impl<'a> Submission<'a> {
             self.channels.imported.push_front(side.id);
         }
         Ok(after[0].take().expect("a leg has a step"))
+    }
+
+    /// Whether the loss of another device fails the request. Bytes that reach the host may have come from any device that
+    /// has sent some to another, and a reset there may have gone unnoticed.
+    fn fails_with(&self, other: &Device) -> bool {
+        let (ends, own) = (self.transfer.ends, &self.channels.own.timeline.device);
+        let may_have_fed =
+            ends.direction() == Direction::DeviceToHost && other.is_source_for_others() && other.alive().is_ok();
+        other.index != own.index && (may_have_fed || ends.any(|side| side.device() == Some(other.index)))
     }
 
     /// The one rule for a request that fails half-way. The steps that the driver has taken run on, and no later request

@@ -8,7 +8,7 @@ use crate::plan::{Costs, Family, Methods};
 use crate::ze::{self, Cause, Failure};
 use level_zero_sys::ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
 use std::fmt;
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -37,6 +37,7 @@ pub(crate) struct Device {
     passed: [AtomicU8; Direction::ALL.len()],
     failed: [AtomicU8; Direction::ALL.len()],
     lost: OnceLock<Error>,
+    is_source_for_others: AtomicBool,
     status_due: Throttle,
     /// Apart from the other, so that polling cannot use up the check that must precede a report of success.
     status_due_at_end: Throttle,
@@ -59,6 +60,7 @@ impl Device {
             passed,
             failed,
             lost,
+            is_source_for_others: false.into(),
             status_due,
             status_due_at_end,
             blocked,
@@ -120,6 +122,17 @@ impl Device {
             }
             _ => Ok(()),
         })
+    }
+
+    pub fn note_as_source_for_others(&self) {
+        if !self.is_source_for_others() {
+            self.is_source_for_others.store(true, Relaxed);
+        }
+    }
+
+    /// Whether a request has ever copied from it to another device.
+    pub fn is_source_for_others(&self) -> bool {
+        self.is_source_for_others.load(Relaxed)
     }
 
     pub fn note_blocked(&self, engine: Engine) {

@@ -78,7 +78,7 @@ pub(crate) enum Held {
     Step(Event),
     /// A request that the caller named. This one fails with it.
     Awaited(Event),
-    /// Another device whose memory the request touches. It fails if that is lost.
+    /// Another device whose memory the request touches, or that its bytes may have come from. It fails if that is lost.
     Peer(Arc<Device>),
     /// It waits for a caller's native event, of which we know nothing.
     NativeWait,

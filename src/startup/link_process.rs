@@ -8,17 +8,21 @@ use crate::base::clock::wait_until;
 use crate::base::process;
 use crate::queue::Device;
 use crate::ze;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 pub(super) const TRYING: &str = "trying the link";
 
-/// The process may be silent for this many timeouts, since it starts a driver and builds the kernel.
+/// The process gets this many timeouts, since it starts a driver and builds the kernel.
 const TIMEOUTS: u32 = 10;
+
+/// A death by one of these says nothing of the link.
+const FROM_OUTSIDE: [i32; 6] = [libc::SIGHUP, libc::SIGINT, libc::SIGKILL, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
 
 /// The `cze` that was installed or built with this library, or else the one on the `PATH`.
 fn program() -> PathBuf {
@@ -30,7 +34,7 @@ fn program() -> PathBuf {
 /// An error means that the link was not tried, and says why.
 pub(super) fn probe(pair: [&Device; 2], timeout: Duration) -> io::Result<LinkVerdict> {
     let ((ours, theirs), program) = (UnixStream::pair()?, program());
-    ours.set_read_timeout(Some(timeout * TIMEOUTS))?;
+    ours.set_nonblocking(true)?;
     // Rust starts it by `posix_spawn`, so the driver never runs in a forked copy of this process.
     let mut child = Command::new(&program)
         .arg("probe-link")
@@ -45,19 +49,30 @@ pub(super) fn probe(pair: [&Device; 2], timeout: Duration) -> io::Result<LinkVer
             io::Error::other(format!("{} cannot be started: {why}; install it beside the library", program.display()))
         })?;
 
-    let mut outcome = Err(io::Error::other(format!("{} ended or hung before it came to the link", program.display())));
     // The driver may print too.
-    for line in BufReader::new(ours).split(b'\n').map_while(Result::ok) {
-        if line == TRYING.as_bytes() {
-            let text = "the process that probed their link hung or died; the kernel log (dmesg) may say why".into();
-            outcome = Ok(LinkVerdict::Failed(Finding { is_fault: true, text }));
-        } else if let Ok(answer) = serde_json::from_slice::<Result<LinkVerdict, String>>(&line) {
-            outcome = answer.map_err(io::Error::other);
-            break;
-        }
-    }
+    let (mut printed, mut answer) = (Vec::new(), None);
+    let _ = wait_until(timeout * TIMEOUTS, || {
+        // A program that ignores SIGCHLD is told of no child.
+        let has_ended = !matches!(child.try_wait(), Ok(None));
+        let _ = (&ours).read_to_end(&mut printed);
+        answer = printed
+            .split(|&byte| byte == b'\n')
+            .find_map(|line| serde_json::from_slice::<Result<LinkVerdict, String>>(line).ok());
+        io::Result::Ok(answer.is_some() || has_ended)
+    });
+    let signal = child.try_wait().ok().flatten().and_then(|status| status.signal());
     // Its exit could hang in the driver. One that is stuck in the kernel is left behind.
     let _ = child.kill();
     let _ = wait_until(timeout, || child.try_wait().map(|status| status.is_some()));
-    outcome
+    match answer {
+        Some(answer) => answer.map_err(io::Error::other),
+        None if signal.is_some_and(|signal| FROM_OUTSIDE.contains(&signal)) => {
+            Err(io::Error::other(format!("{} was killed", program.display())))
+        }
+        None if String::from_utf8_lossy(&printed).contains(TRYING) => {
+            let text = "the process that probed their link hung or died; the kernel log (dmesg) may say why".into();
+            Ok(LinkVerdict::Failed(Finding { is_fault: true, text }))
+        }
+        None => Err(io::Error::other(format!("{} ended or hung before it came to the link", program.display()))),
+    }
 }

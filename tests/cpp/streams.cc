@@ -200,10 +200,16 @@ void a_long_upload_holds_up_only_its_own_lane(executor& executor) {
 	}
 	CHECK(!behind->is_complete);
 	release_devices();
+	executor.finish();
 	uint32_t result = 0;
 	executor.copy({0, 0}, linear(seen, &result, {cze::box_at({0, 0, 0}, {1, 1, 1})}));
+	// Without peers, this one is long too.
+	auto* const on_other = executor.allocate(1, long_cells);
+	std::vector<uint32_t> back(long_cells);
+	executor.copy({1, 0}, linear(on_device, on_other, {cze::box_at({0, 0, 0}, {1, 1, long_cells})}));
+	executor.copy({1, 0}, linear(on_other, back.data(), {cze::box_at({0, 0, 0}, {1, 1, long_cells})}));
 	executor.finish();
-	CHECK(result == 7);
+	CHECK(result == 7 && back == sevens);
 }
 
 } // namespace

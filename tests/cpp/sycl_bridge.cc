@@ -169,6 +169,24 @@ void copy_after_commands_of_the_scheduler(const cze::backend& backend, sycl::que
 	}
 }
 
+/// The library's own call for pageable memory would wait for the first copy, and so never get past the held device.
+void pageable_copy_after_a_held_one(const cze::backend& backend, sycl::queue queue) {
+	const auto values = backend.alloc_device<int>(0, 3);
+	int* const first = values.get();
+	int pageable = 0;
+	cze::sycl_lane lane(backend, queue);
+	queue.fill(first, 7, 1).wait();
+	lane.copy(one_int(first, first + 2)).wait();
+	tell_stand_in("hold 1", "stall=1");
+	lane.copy(one_int(first, first + 1));
+	const auto done = lane.enqueue(one_int(first + 1, &pageable));
+	(void)lane.hand_over(one_int(first, first + 2));
+	release_devices();
+	done.wait();
+	queue.wait();
+	CHECK(pageable == 7);
+}
+
 /// DPC++ holds the kernel back for as long as this very thread keeps the accessor.
 void copy_after_a_host_accessor(const cze::backend& backend, sycl::queue queue) {
 	const auto values = backend.alloc_host<int>(2);
@@ -298,6 +316,7 @@ int main(const int argc, char** const argv) try {
 	copy_while_recording(backend, example::in_order_queue(gpus[1]));
 	kernel_after_a_held_copy(backend, queue);
 	copy_after_commands_of_the_scheduler(backend, example::in_order_queue(gpus[1]));
+	pageable_copy_after_a_held_one(backend, example::in_order_queue(gpus[1]));
 	copy_after_a_host_accessor(backend, example::in_order_queue(gpus[1]));
 
 	const halves used{variant != "without-first-half", variant != "without-second-half"};

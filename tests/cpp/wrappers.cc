@@ -63,6 +63,7 @@ void errors_become_exceptions() {
 void long_texts_are_not_cut() {
 	const cze::backend backend;
 	std::vector<cze::lane> lanes;
+	OK(cze_backend_check_device(backend.get(), 0));
 	inject("stall=0");
 	while(lanes.size() < 30) {
 		lanes.emplace_back(backend, 0)

@@ -5,7 +5,7 @@ use celerity_ze::*;
 use test_support::emulator::{commands, growth};
 use test_support::*;
 
-/// Only its owner may copy memory that device 1 shares with the host.
+/// Memory that device 1 shares with the host does not migrate for another GPU, so the CPU reads it for that one.
 pub fn copy_a_column_of_shared_memory() {
     let fixture = Fixture::default();
     let owner = fixture.backend.native_device(1).unwrap();
@@ -13,7 +13,7 @@ pub fn copy_a_column_of_shared_memory() {
         (shared_memory(owner, GRID_BYTES), [0, 1].map(|device| fixture.device(device, &[0; GRID_BYTES])));
     let request = in_place(GRID, &[Box3 { min: [0; 3], max: [1, 4, 1] }]);
     // SAFETY: both sides hold a grid, and the host may write shared memory. It is freed after the copies.
-    let [refused, done] = unsafe {
+    let [staged, direct] = unsafe {
         shared.cast::<u8>().write_bytes(7, GRID_BYTES);
         let outcomes = [0, 1].map(|device| {
             let copy =
@@ -23,10 +23,11 @@ pub fn copy_a_column_of_shared_memory() {
         (api().zeMemFree)(owner.context, shared);
         outcomes
     };
-    assert_error(refused, ErrorKind::NoPeerAccess, &["source on device 1 ("]);
-    done.unwrap();
-    assert_eq!(fixture.read(0, &dests[0]), [0; GRID_BYTES]);
-    assert_eq!(fixture.read(1, &dests[1]), [&[7][..], &[0; 31]].concat().repeat(4));
+    staged.and(direct).unwrap();
+    assert_eq!(fixture.backend.counters().staged, 1);
+    for device in [0, 1] {
+        assert_eq!(fixture.read(device, &dests[device]), [&[7][..], &[0; 31]].concat().repeat(4));
+    }
 }
 
 #[test]

@@ -185,3 +185,44 @@ fn every_call_of_such_a_copy_can_fail() {
         assert!(failures > 10, "{failures}");
     });
 }
+
+/// The copy between the GPUs has ended too soon after the last check for its source to be asked again.
+#[test]
+fn bytes_from_a_gpu_whose_reset_went_unnoticed_do_not_reach_the_host_by_way_of_another() {
+    for peers in ["0", "1"] {
+        without_misuse(&[("ZE_EMULATOR_PEERS", peers)], || {
+            let fixture = Fixture::default();
+            let ([source, dest], host) =
+                ([0, 1].map(|device| fixture.device(device, &[1; 64])), fixture.host(&[0; 64]));
+            fixture.copy_all(1, &source, &dest, &[]).unwrap().wait(PATIENCE).unwrap();
+            inject("lose-silently=0");
+            assert_error(
+                fixture.copy_all(1, &dest, &host, &[]).unwrap().wait(PATIENCE),
+                ErrorKind::DeviceLost,
+                &["device 0 ("],
+            );
+            assert_eq!(fixture.read(1, &dest), [1; 64], "once the loss is known, the other GPU's bytes can be saved");
+        });
+    }
+}
+
+#[test]
+fn no_upload_waits_on_its_gpu_for_a_download_whose_flush_is_behind_a_kernel() {
+    isolated(&[(PROFILES.0, "arc-a770-26.01"), ("ZE_EMULATOR_PEERS", "0")], || {
+        let (fixture, boxes) = (Fixture::default(), [Box3::sized([1, 1, 64])]);
+        let [source, dest, other] =
+            [(0, 7), (1, 0), (1, 3)].map(|(device, value)| fixture.device(device, &[value; 64]));
+        inject("busy=0");
+        std::thread::scope(|scope| {
+            let flags = Flags::UNFLUSHED | Flags::OTHER_COMPUTE_BUSY;
+            let (lane, source, dest, boxes) = (fixture.backend.lane(1).unwrap(), &source, &dest, &boxes);
+            // SAFETY: both buffers have that size, and dropping the lane waits for it.
+            scope.spawn(move || drop(unsafe { lane.copy_raw_with(&whole(source, dest, boxes), flags) }.unwrap()));
+            eventually(|| (count("queued") > 0).then_some(()));
+            std::thread::sleep(BRIEF);
+            assert!(fixture.backend.pending_requests().unwrap().is_empty() && fixture.read(1, &other) == [3; 64]);
+            inject("clear");
+        });
+        assert_eq!(fixture.read(1, &dest), [7; 64]);
+    });
+}

@@ -56,7 +56,8 @@ fn if_cze_is_missing_dies_or_hangs_the_gpus_are_no_peers() {
     let scripts = [
         (None, "cannot be started", true),
         (Some("exit 3"), "ended or hung before", true),
-        (Some("echo trying the link; kill -9 $$"), "hung or died", false),
+        (Some("echo trying the link; kill -ABRT $$"), "hung or died", false),
+        (Some("echo trying the link; kill -TERM $$"), "was killed", true),
         (Some("echo trying the link; exec /bin/sleep 1000"), "hung or died", false),
     ];
     for (script, cause, probes_again) in scripts {
