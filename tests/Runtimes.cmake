@@ -23,7 +23,7 @@ foreach(card a770 b580 pvc)
   endforeach()
 endforeach()
 # Its timers fail for a copy that the driver makes on the CPU.
-add_card_test(b580 streams/profiling PROJECT sycl COMMAND "${projects}/sycl/streams" 2 profiling
+add_card_test(b580 streams/profiling PROJECT sycl COMMAND "${projects}/sycl/streams" 1 profiling
   ENVIRONMENT ${sanitizer_under_sycl} CZE_STATS=1)
 mark_slow(card/b580/streams/profiling)
 

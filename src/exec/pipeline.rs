@@ -14,12 +14,16 @@ use crate::base::sides::Sides;
 use crate::base::words::Engine;
 use crate::kernel::copy_on_cpu;
 use crate::plan::trace::Place;
-use crate::plan::{Block, Cutter, Decision, Plan};
+use crate::plan::{Block, Cutter, Decision, Family, Plan};
 use crate::queue::{Device, Event};
 use crate::ze;
 use std::sync::Arc;
+use std::time::Duration;
 
 const PIECES_IN_FLIGHT: usize = 4;
+
+/// A busy device's copy engine may be waiting for a kernel, and the caller has other lanes to serve.
+const BUSY_SOURCE_PATIENCE: Duration = Duration::from_millis(1);
 
 /// The blocks of the pieces in flight: into each one's buffer, and out of it. A lane keeps the vectors.
 pub(super) type Blocks = [Sides<Vec<Block>>; PIECES_IN_FLIGHT];
@@ -119,20 +123,28 @@ impl<'a> Pipeline<'a, '_> {
                 *place = Some((id, Piece { buffer: buffer.clone(), event }));
             }
             let downloaded = downloaded.or(shared.map(|piece| piece.event));
-            if let Some(download) = downloaded.as_ref().filter(|_| self.download_waits_for_a_kernel()) {
-                self.wait("its download", || download.poll())?;
-            }
+            downloaded.iter().try_for_each(|download| self.await_download(download, &last))?;
             self.submission.append(&last, [downloaded, before], ends_request)?
         };
         Ok(Some(Piece { buffer, event }))
     }
 
-    /// The destination's engine must then not wait for it.
-    fn download_waits_for_a_kernel(&self) -> bool {
+    /// Waits on the host, where the destination's engine should not.
+    fn await_download(&self, download: &Event, upload: &Leg) -> Result<()> {
         let &Transfer { ends, compute_busy, other_compute_busy, needs_flush, .. } = self.submission.transfer;
         let is_busy =
             if ends.source.device() == Some(self.whole.device.index) { compute_busy } else { other_compute_busy };
-        is_busy && (needs_flush || self.choice.legs.source.is_some_and(|leg| leg.engine == Engine::Compute))
+        if is_busy && (needs_flush || self.choice.legs.source.is_some_and(|leg| leg.engine == Engine::Compute)) {
+            return self.wait("a kernel on its source's device", || download.poll());
+        }
+        // With nothing to wait for, Intel's driver makes a short upload on the CPU, and the GPU gets no command at all.
+        let is_short_run = upload.plan.shape().runs == 1 && upload.ends.may_be_copied_on_cpu(upload.plan);
+        if is_short_run && upload.device.gpu.family != Family::Other {
+            wait_until(if is_busy { BUSY_SOURCE_PATIENCE } else { self.submission.channels.options.timeout }, || {
+                download.poll()
+            })?;
+        }
+        Ok(())
     }
 
     fn piece_id(&self, index: usize) -> PieceId {

@@ -60,7 +60,11 @@ int run_rounds(const cze::backend& backend, sycl::queue queue, const halves used
 		// A bridge that waited on the host would never get past a stalled device.
 		const bool whole = used.kernel_then_copy && used.copy_then_kernel;
 		for(int round = 0; round < rounds; ++round) {
-			if(whole && round == rounds / 2) tell_stand_in("hold 1", "stall=1");
+			// A batched v2 queue waits by itself once it has submitted about ten batches, so few rounds are held.
+			if(whole && round == rounds - 2) {
+				queue.wait();
+				tell_stand_in("hold 1", "stall=1");
+			}
 			write_slowly(queue, x, -1);
 			write_slowly(queue, x, round + 1);
 			if(!whole || round % 2 == 1) {
@@ -166,6 +170,9 @@ void copy_after_commands_of_the_scheduler(const cze::backend& backend, sycl::que
 		// Nothing more is asked of the queue, which may not have submitted its batch by itself.
 		done.wait();
 		CHECK(results[0] == 0 && results[1] == 8);
+		// DPC++ would otherwise free the reduction's buffers within a later submission, and block there.
+		queue.wait();
+		queue.submit(set).wait();
 	}
 }
 
@@ -310,14 +317,12 @@ int main(const int argc, char** const argv) try {
 	CHECK(is_refused(backend, sycl::queue(gpus[1]), "in_order"));
 	CHECK(is_refused(backend, example::in_order_queue(gpus[0]), "not one of the backend's"));
 
-	copy_after_host_task(backend, example::in_order_queue(gpus[1]));
-	copy_after_hand_over(backend, queue);
-	close_after_refusal(backend, queue);
-	copy_while_recording(backend, example::in_order_queue(gpus[1]));
-	kernel_after_a_held_copy(backend, queue);
-	copy_after_commands_of_the_scheduler(backend, example::in_order_queue(gpus[1]));
-	pageable_copy_after_a_held_one(backend, example::in_order_queue(gpus[1]));
-	copy_after_a_host_accessor(backend, example::in_order_queue(gpus[1]));
+	using test = std::pair<const char*, void (*)(const cze::backend&, sycl::queue)>;
+	for(const auto& [name, run] : {test("copy after host task", copy_after_host_task), test("copy after hand over", copy_after_hand_over), test("close after refusal", close_after_refusal), test("copy while recording", copy_while_recording), test("kernel after a held copy", kernel_after_a_held_copy), test("copy after commands of the scheduler", copy_after_commands_of_the_scheduler), test("pageable copy after a held one", pageable_copy_after_a_held_one), test("copy after a host accessor", copy_after_a_host_accessor)}) {
+		// A case that fails may hang.
+		fprintf(stderr, "%s\n", name);
+		run(backend, example::in_order_queue(gpus[1]));
+	}
 
 	const halves used{variant != "without-first-half", variant != "without-second-half"};
 	int wrong = run_rounds(backend, queue, used);

@@ -151,7 +151,7 @@ fn the_loss_of_either_gpu_fails_the_copy() {
     for (lane, lost) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
         without_misuse(&[("ZE_EMULATOR_PEERS", "0")], || {
             let fixture = Fixture::default();
-            let [source, dest] = [0, 1].map(|device| fixture.device(device, &[1; 64]));
+            let [source, dest] = [0, 1].map(|device| fixture.device(device, &[1; 1 << 17]));
             inject("stall=0");
             let copy = fixture.copy_all(lane, &source, &dest, &[]).unwrap();
             inject(&format!("lose-silently={lost}"));
