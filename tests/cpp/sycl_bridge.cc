@@ -318,7 +318,13 @@ int main(const int argc, char** const argv) try {
 	CHECK(is_refused(backend, example::in_order_queue(gpus[0]), "not one of the backend's"));
 
 	using test = std::pair<const char*, void (*)(const cze::backend&, sycl::queue)>;
-	for(const auto& [name, run] : {test("copy after host task", copy_after_host_task), test("copy after hand over", copy_after_hand_over), test("close after refusal", close_after_refusal), test("copy while recording", copy_while_recording), test("kernel after a held copy", kernel_after_a_held_copy), test("copy after commands of the scheduler", copy_after_commands_of_the_scheduler), test("pageable copy after a held one", pageable_copy_after_a_held_one), test("copy after a host accessor", copy_after_a_host_accessor)}) {
+	for(const auto& [name, run] :
+	    {test("copy after host task", copy_after_host_task), test("copy after hand over", copy_after_hand_over),
+	        test("close after refusal", close_after_refusal), test("copy while recording", copy_while_recording),
+	        test("kernel after a held copy", kernel_after_a_held_copy),
+	        test("copy after commands of the scheduler", copy_after_commands_of_the_scheduler),
+	        test("pageable copy after a held one", pageable_copy_after_a_held_one),
+	        test("copy after a host accessor", copy_after_a_host_accessor)}) {
 		// A case that fails may hang.
 		fprintf(stderr, "%s\n", name);
 		run(backend, example::in_order_queue(gpus[1]));

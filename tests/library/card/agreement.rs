@@ -11,6 +11,14 @@ use test_support::*;
 
 const IN_ORDER: u32 = ZE_COMMAND_QUEUE_FLAG_IN_ORDER;
 
+const SETTINGS: Environment = &[
+    ("CZE_STRATEGY", "region"),
+    ("CZE_PEERS", "force"),
+    // A Max sometimes lets a command pass one that waits. The emulator takes the worse case.
+    ("NEOReadDebugKeys", "1"),
+    ("DirectSubmissionRelaxedOrdering", "0"),
+];
+
 /// A name, whether the cards are peers, and a program that says what it saw.
 type Program = (&'static str, bool, fn() -> String);
 
@@ -51,7 +59,7 @@ fn the_emulator_answers_as_the_driver_does() {
                 [("ZE_EMULATOR_PROFILE", profile), ("ZE_EMULATOR_PEERS", peers)],
             ];
             let [driver, emulator] = stand_ins.map(|stand_in| {
-                let environment = [&stand_in[..], &[("CZE_STRATEGY", "region"), ("CZE_PEERS", "force")]].concat();
+                let environment = [&stand_in[..], SETTINGS].concat();
                 let output = try_isolated(&environment, || println!("saw: {}", program()))?;
                 Some(output.split_once("saw: ").unwrap().1.lines().next().unwrap().to_owned())
             });
@@ -127,17 +135,20 @@ fn memory_of_device_1() -> String {
     let bare = Bare::new(COMPUTE, IN_ORDER);
     let other = bare.fixture.backend.native_device(1).unwrap();
     let (near, far) = (bare.fixture.device(0, &[0; 64]), bare.fixture.device(1, &[1; 64]));
-    let try_out = |memory: *mut c_void| unsafe {
+    let is_peer = std::env::var("SIM_CARD_PEERS").or(std::env::var("ZE_EMULATOR_PEERS")).unwrap() == "on";
+    let try_out = |(memory, copies): (*mut c_void, bool)| unsafe {
         let stype = ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES;
         let (mut properties, mut owner) =
             (ze_memory_allocation_properties_t { stype, ..Default::default() }, Default::default());
         (bare.api.zeMemGetAllocProperties)(bare.native.context, memory, &mut properties, &mut owner);
         let resident = (bare.api.zeContextMakeMemoryResident)(bare.native.context, bare.native.device, memory, 64);
         let evicted = (bare.api.zeContextEvictMemory)(bare.native.context, bare.native.device, memory, 64);
-        let results = names(&[resident, evicted, bare.copy(memory, near.pointer(), 64, NONE)]);
+        let copied = copies.then(|| bare.copy(memory, near.pointer(), 64, NONE));
+        let results = names(&[&[resident, evicted], copied.as_slice()].concat());
         format!("type {}, of device 1 {}, {results}", properties.r#type, owner == other.device)
     };
-    let seen = [far.pointer(), shared_memory(other, 64)].map(try_out).join("; ");
+    // To copy a peer's shared memory, the driver submits a handle that this card has only by chance.
+    let seen = [(far.pointer(), true), (shared_memory(other, 64), !is_peer)].map(try_out).join("; ");
     // On release 24.13, a copy that is refused leaves the list so that nothing on it ever ends.
     if bare.barrier(bare.events[0], &[]) == ZE_RESULT_SUCCESS {
         assert_eq!(bare.wait(PATIENCE), ZE_RESULT_SUCCESS);
