@@ -259,7 +259,7 @@ fn options(config: &Config, settings: &Settings) -> Result<Options> {
         profiling: config.profiling,
         ..Observer::default()
     };
-    Ok(Options { event_growth, timeout: settings.timeout, observer })
+    Ok(Options { event_growth, timeout: settings.timeout, observer, roster: Default::default() })
 }
 
 /// Devices that bring no context share one with the earlier devices of their driver.

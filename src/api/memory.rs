@@ -115,7 +115,7 @@ impl Buffer {
                 "a device buffer cannot be read directly; copy it to a host buffer",
             ));
         }
-        self.settle(Duration::ZERO)?;
+        self.check_settled()?;
         // SAFETY: it is initialised host memory of this size. No copy uses it, and none can start while it is borrowed.
         Ok(unsafe { std::slice::from_raw_parts_mut(self.pointer().cast(), self.size) })
     }
@@ -139,13 +139,13 @@ impl Buffer {
         *lock(&self.uses) = None;
     }
 
-    fn settle(&mut self, timeout: Duration) -> Result<()> {
+    fn check_settled(&mut self) -> Result<()> {
         refuse_in_forked_child()?;
         let mut uses = lock(&self.uses);
         let unknown = || Error::new(ErrorKind::Unavailable, "a failed copy may still be using the buffer");
         let events = uses.as_mut().ok_or_else(unknown)?;
         while let Some(event) = events.last() {
-            event.wait(timeout)?;
+            event.wait(Duration::ZERO)?;
             events.pop();
         }
         Ok(())
@@ -154,8 +154,10 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        let has_ended = |event: &Event| event.see_commands_end(self.backend.0.fleet.settings.timeout);
         // Memory that is still in use stays with the backend, which frees it at its end.
-        if self.settle(self.backend.0.fleet.settings.timeout).is_ok() {
+        if refuse_in_forked_child().is_ok() && lock(&self.uses).as_ref().is_some_and(|uses| uses.iter().all(has_ended))
+        {
             // SAFETY: no copy uses it, and this buffer is going.
             let _ = unsafe { self.backend.free(self.pointer()) };
         }

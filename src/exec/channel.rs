@@ -6,7 +6,7 @@ use crate::base::sides::Sides;
 use crate::base::words::Engine;
 use crate::kernel::{CopyKernel, Table, Tables};
 use crate::plan::{self, Append, Command, Family, Plan, RegionLimits, Rules, Signal};
-use crate::queue::{Device, Entry, Event, EventPool, Held, ListId, Lists, Marker, Observer, State, Timeline};
+use crate::queue::{Device, Entry, Event, EventPool, Held, ListId, Lists, Marker, Observer, Roster, State, Timeline};
 use crate::ze;
 use level_zero_sys::ze_event_handle_t;
 use std::ffi::c_void;
@@ -22,6 +22,7 @@ pub(crate) struct Options {
     pub event_growth: usize,
     pub timeout: Duration,
     pub observer: Observer,
+    pub roster: Roster,
 }
 
 #[derive(Clone, Copy)]
@@ -99,6 +100,7 @@ impl Channel {
     /// It calls no driver, since many lanes only ever hand their runs over.
     pub fn new(device: &Arc<Device>, context: &Arc<ze::Context>, in_order: bool, options: &Options) -> Self {
         let timeline = Timeline::new(device, context, in_order && device.gpu.info.in_order_lists, &options.observer);
+        options.roster.add(&timeline);
         let (events, tables) = (EventPool::new(&timeline, options.event_growth), Tables::new(context.clone()));
         let (lists, module, kernel, submitted, unfenced, wait_list, blocks) = Default::default();
         Self { timeline, lists, module, events, kernel, tables, submitted, unfenced, wait_list, blocks }

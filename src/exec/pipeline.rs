@@ -229,11 +229,14 @@ impl<'a> Pipeline<'a, '_> {
     fn wait(&self, what: &str, mut poll: impl FnMut() -> Result<bool>) -> Result<()> {
         let mut patience = self.submission.channels.options.timeout;
         while !wait_until(patience, &mut poll)? {
-            let mut involved =
-                self.whole.ends.both().into_iter().map(|side| side.device().unwrap_or(self.whole.device.index));
-            if let Some(stuck) = involved.find(|&device| self.devices[device].has_blocked_engine()) {
-                let message =
-                    format!("gave up waiting for {what}, since an engine of {} is stuck", self.devices[stuck]);
+            self.submission.channels.options.roster.find_stuck_engines();
+            // After a loss, the request may follow a chain of waits that leads to any device.
+            let has_loss = self.devices.iter().any(|device| device.alive().is_err());
+            let is_involved = |index| {
+                has_loss || index == self.whole.device.index || self.whole.ends.any(|side| side.device() == Some(index))
+            };
+            if let Some(stuck) = self.devices.iter().find(|one| is_involved(one.index) && one.has_blocked_engine()) {
+                let message = format!("gave up waiting for {what}, since an engine of {stuck} is stuck");
                 return Err(Error::new(ErrorKind::Timeout, message));
             }
             log::warn!(

@@ -54,7 +54,7 @@ impl Channels {
         self.helpers[index].get_or_insert_with(|| {
             let observer = Observer { profiling: self.options.observer.profiling, ..Observer::default() };
             let device = &self.devices[index];
-            Channel::new(device, &device.context, false, &Options { event_growth: 8, observer, ..self.options })
+            Channel::new(device, &device.context, false, &Options { event_growth: 8, observer, ..self.options.clone() })
         })
     }
 }

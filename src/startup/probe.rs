@@ -220,7 +220,7 @@ impl<'a> Probe<'a> {
     fn runner(&mut self, Method { executor, copy_queue, .. }: Method) -> &mut Runner {
         self.runners.entry((executor, copy_queue)).or_insert_with(|| {
             let Fleet { devices, depots, options, .. } = self.fleet;
-            let options = Options { event_growth: 4, observer: Observer::default(), ..*options };
+            let options = Options { event_growth: 4, observer: Observer::default(), ..options.clone() };
             let mut channel = Channel::new(&devices[executor], &devices[executor].context, true, &options);
             (channel.module, channel.lists.copy_queue) = (self.modules.get(&executor).cloned(), Some(copy_queue));
             Runner::new(channel, devices, depots, &options)

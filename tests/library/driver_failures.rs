@@ -40,7 +40,10 @@ pub fn sweep(mode: &str, run: impl Fn(&dyn Fn()) -> Result<()>) -> u64 {
         let (injected, objects) = (count("injected"), objects_but_lists());
         let outcome = run(&|| inject(&format!("{mode}={nth}")));
         inject("clear");
-        assert_eq!((objects_but_lists(), count("reports")), (objects, 0), "{mode}={nth} gave {outcome:?}");
+        // The two buffers of a copy that may still run stay with the backend.
+        let kept = if outcome.as_ref().is_err_and(Error::commands_may_run) { 2 } else { 0 };
+        let is_tidy = (objects..=objects + kept).contains(&objects_but_lists()) && count("reports") == 0;
+        assert!(is_tidy, "{mode}={nth} gave {outcome:?}");
         if count("injected") == injected {
             outcome.unwrap();
             return nth - 1;

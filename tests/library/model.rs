@@ -71,6 +71,8 @@ struct Player<'a> {
     is_posting: bool,
     has_peers: bool,
     requests: Vec<Submitted>,
+    /// After a loss, each call behind a stuck engine takes a whole timeout.
+    timeouts: usize,
 }
 
 // SAFETY: the pointers lead to memory that the player alone owns.
@@ -98,7 +100,7 @@ impl<'a> Player<'a> {
         let areas = (0..2 * DEVICES + 4).map(&mut area).collect();
         let lanes = (0..LANES).map(|lane| fixture.backend.lane(lane % DEVICES).unwrap()).collect();
         let has_peers = fixture.backend.are_peers(0, 1).unwrap();
-        Self { fixture, random, lanes, areas, late, is_posting: false, has_peers, requests: Vec::new() }
+        Self { fixture, random, lanes, areas, late, is_posting: false, has_peers, requests: Vec::new(), timeouts: 0 }
     }
 
     fn case(&mut self) -> Case {
@@ -137,9 +139,14 @@ impl<'a> Player<'a> {
         let (device, sides) = (lane % DEVICES, [from, to].map(|area| self.areas[area].device));
         let is_empty = case.request().check().unwrap().shape().bytes == 0;
         if !self.has_peers && (is_empty || sides.iter().flatten().all(|&owner| owner == device)) {
-            let foreign =
+            let mut foreign =
                 earlier.map(|&index| &self.requests[index]).filter(|request| request.lane % DEVICES != device);
-            foreign.for_each(|request| _ = request.event.wait(PATIENCE));
+            // After a loss, a request may be stuck for good behind another lane's.
+            let patience = if matches!(fault, Fault::Loss(_)) { 2 * LONGEST_STALL } else { PATIENCE };
+            if foreign.any(|request| request.event.wait(patience).is_err_and(|why| why.kind() == ErrorKind::Timeout)) {
+                self.timeouts += 1;
+                return assert!(matches!(fault, Fault::Loss(_)));
+            }
         }
         let late = [self.late.0];
         let copy = RawCopy {
@@ -168,6 +175,7 @@ impl<'a> Player<'a> {
                     "{error}"
                 );
                 self.areas[to].model = None;
+                self.timeouts += usize::from(error.kind() == ErrorKind::Timeout);
                 // Its commands may also read late, which harms only what they write.
                 if error.commands_may_run() {
                     std::mem::forget(self.areas.swap_remove(to));
@@ -213,7 +221,7 @@ impl<'a> Player<'a> {
                 (Fault::FailedCall, Some(0)) => inject(&format!("fail={}", self.random.u64(1..40))),
                 _ => {}
             }
-            if self.areas.len() > 2 {
+            if self.areas.len() > 2 && self.timeouts < 4 {
                 self.submit_any(fault);
             }
             if !self.requests.is_empty() && self.random.bool() {

@@ -161,6 +161,30 @@ fn the_loss_of_either_gpu_fails_the_copy() {
 }
 
 #[test]
+fn a_call_does_not_wait_for_ever_behind_a_copy_from_a_lost_gpu_that_nobody_polls() {
+    for lane in [0, 1] {
+        without_misuse(&[("ZE_EMULATOR_PEERS", "0"), ("CZE_STRATEGY", "region")], || {
+            let fixture = Fixture::default();
+            let [lost, healthy] = [0, 1].map(|device| fixture.device(device, &vec![1; 1 << 17]));
+            let (other_lane, mut pageable) = (fixture.backend.lane(1).unwrap(), vec![0u8; 1 << 17]);
+            inject("stall=0");
+            let _unpolled = fixture.copy_all(lane, &lost, &healthy, &[]).unwrap();
+            inject("lose=0");
+            let boxes = [Box3::sized([1, 1, 1 << 17])];
+            let (source, dest) = (healthy.pointer(), pageable.as_mut_ptr().cast());
+            let download = RawCopy { source, dest, request: packed(&boxes), after: &[], after_native: &[] };
+            // SAFETY: both sides have that size, and no command names pageable memory.
+            assert_error(
+                unsafe { other_lane.copy_raw(&download) },
+                ErrorKind::Timeout,
+                &["an engine of device 1", "stuck"],
+            );
+            std::mem::forget((lost, healthy, other_lane, fixture));
+        });
+    }
+}
+
+#[test]
 fn every_call_of_such_a_copy_can_fail() {
     isolated_on(&[LIST_KINDS, NO_PEERS[0], ("CZE_STRATEGY", &["region"])], || {
         let fixture = Fixture::with(|config| config.event_pool_size = 1);
