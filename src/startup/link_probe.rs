@@ -83,13 +83,9 @@ impl Probe<'_> {
                     [on_device.clone().skip(LARGE_BYTES), twin.clone()],
                 )])?;
                 // SAFETY: as above.
-                compare(
-                    unsafe { twin.bytes(LARGE_BYTES) },
-                    &patterns[1 - side],
-                    Direction::BetweenDevices,
-                    method(1 - side),
-                )
-                .map_err(|error| error.during("with large copies both ways at once"))?;
+                let arrived = unsafe { twin.bytes(LARGE_BYTES) };
+                compare(arrived, &patterns[1 - side], Direction::BetweenDevices, method(1 - side))
+                    .map_err(|error| error.during("with large copies both ways at once"))?;
             }
         }
         Ok(())

@@ -1,9 +1,11 @@
 // Loses most of its time in the way that its argument names, for `cze timeline` to find: copies, allocations or tasks.
 #include <celerity.h>
 
+#include <algorithm>
 #include <chrono>
 #include <string_view>
 #include <thread>
+#include <vector>
 
 namespace {
 
@@ -24,6 +26,21 @@ void touch(celerity::queue& queue, cells& read, cells& written) {
 	});
 }
 
+/// A host task that writes a buffer makes it pinned memory.
+void use_fresh_buffers(celerity::queue& queue) {
+	using writer = celerity::accessor<int, 1, celerity::access_mode::discard_write, celerity::target::host_task>;
+	std::vector<cells> buffers;
+	std::generate_n(std::back_inserter(buffers), 64, [] { return cells(celerity::range<1>(1 << 20)); });
+	queue.submit([&](celerity::handler& cgh) {
+		std::vector<writer> writers;
+		for(auto& buffer : buffers) {
+			writers.emplace_back(
+			    buffer, cgh, celerity::access::all(), celerity::write_only_host_task, celerity::no_init);
+		}
+		cgh.host_task(celerity::once, [=] { std::ranges::for_each(writers, [](const writer& out) { out[0] = 0; }); });
+	});
+}
+
 } // namespace
 
 int main(const int argc, char** const argv) {
@@ -33,15 +50,7 @@ int main(const int argc, char** const argv) {
 	cells first(zeros.data(), zeros.size()), second(zeros.data(), zeros.size());
 	for(size_t step = 0; step < steps; ++step) {
 		if(loss == "allocations") {
-			// A host task that writes it makes it pinned memory, which is slow to get.
-			cells scratch(celerity::range<1>(64 << 20));
-			queue.submit([&](celerity::handler& cgh) {
-				const celerity::accessor out(
-				    scratch, cgh, celerity::access::all(), celerity::write_only_host_task, celerity::no_init);
-				cgh.host_task(celerity::once, [=] { out[0] = 0; });
-			});
-			touch(queue, first, scratch);
-			queue.wait();
+			use_fresh_buffers(queue);
 		} else if(loss == "tasks") {
 			queue.submit([&](celerity::handler& cgh) {
 				const celerity::accessor both(first, cgh, celerity::access::all(), celerity::read_write_host_task);
@@ -52,7 +61,8 @@ int main(const int argc, char** const argv) {
 			});
 		}
 		touch(queue, first, second);
-		std::swap(first, second);
+		// Each device then reads what the other has written.
+		if(loss == "copies") { std::swap(first, second); }
 	}
 	queue.wait();
 }

@@ -55,12 +55,10 @@ pub fn share_a_download_among_threads() {
         std::thread::scope(|scope| {
             for device in [1, 2] {
                 let (lane, buffers, boxes) = (&fixture.lanes[device], &buffers, &boxes);
-                // SAFETY: both buffers have that size, and outlive the read below.
                 scope.spawn(move || {
-                    unsafe {
-                        lane.copy_raw_with(&whole(&buffers[0], &buffers[device], boxes), Flags::sharing(round as u64))
-                    }
-                    .unwrap()
+                    let copy = whole(&buffers[0], &buffers[device], boxes);
+                    // SAFETY: both buffers have that size, and outlive the read below.
+                    unsafe { lane.copy_raw_with(&copy, Flags::sharing(round as u64)) }.unwrap()
                 });
             }
         });
@@ -74,10 +72,10 @@ pub fn copy_behind_a_late_event() {
     let (fresh, [source, dest]) = (fixture.host(&[7; 4096]), [0, 1].map(|device| fixture.device(device, &[0; 4096])));
     let late = LateEvent::new(&fixture);
     std::thread::scope(|scope| {
-        // SAFETY: both buffers have that size, and they and the event outlive the read below.
         scope.spawn(|| {
-            unsafe { fixture.lanes[1].copy_raw(&RawCopy { after_native: &[late.0], ..whole(&source, &dest, &boxes) }) }
-                .unwrap()
+            let copy = RawCopy { after_native: &[late.0], ..whole(&source, &dest, &boxes) };
+            // SAFETY: both buffers have that size, and they and the event outlive the read below.
+            unsafe { fixture.lanes[1].copy_raw(&copy) }.unwrap()
         });
         eventually(|| fixture.backend.pending_requests().unwrap().pop());
         // SAFETY: likewise, and the other copy has not begun.

@@ -13,6 +13,7 @@ mod timeline;
 mod trace_file;
 mod tune;
 
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Parser, Subcommand};
 use measure::Method;
 use std::process::ExitCode;
@@ -67,6 +68,7 @@ pub fn main(guests: Vec<Box<dyn Method>>) -> ExitCode {
     // A bad setting is reported by whichever command then meets it.
     let settings = celerity_ze::Settings::parse(std::env::vars_os()).unwrap_or_default().0;
     env_logger::Builder::new().filter_level(settings.log).init();
+    let is_compare = std::env::args_os().nth(1).is_some_and(|word| word == "compare");
     let passed = match Arguments::try_parse().map(|arguments| arguments.command) {
         Ok(Command::Doctor { json, in_this_process: false }) => doctor::run_in_a_child(json),
         Ok(Command::Doctor { json, in_this_process: true }) => doctor::run(json),
@@ -78,6 +80,10 @@ pub fn main(guests: Vec<Box<dyn Method>>) -> ExitCode {
         Ok(Command::Tune(options)) => tune::run(&options).map(|()| true),
         Ok(Command::Report(options)) => report::run(&options),
         Ok(Command::ProbeLink { first_uuid, second_uuid }) => probe_link([&first_uuid, &second_uuid]),
+        Err(usage) if usage.kind() == ErrorKind::UnknownArgument && is_compare => {
+            let word = usage.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+            Err(anyhow::anyhow!("{word} is no option of cze compare; {}", compare::IN_QUOTES))
+        }
         Err(usage) if usage.use_stderr() => usage.exit(),
         Err(help) => output::print(help.render().to_string().trim_end()).map(|()| true),
     };

@@ -16,6 +16,7 @@ pub struct Lines {
     file: BufReader<File>,
     text: Vec<u8>,
     number: usize,
+    pub version: u32,
     /// Whether the file has not even a header.
     pub is_empty: bool,
     /// Whether its last line was cut short, and left out.
@@ -29,6 +30,7 @@ impl Lines {
             file: BufReader::new(File::open(path)?),
             text: Vec::new(),
             number: 0,
+            version: VERSION,
             is_empty: false,
             is_cut_short: false,
         };
@@ -42,6 +44,7 @@ impl Lines {
                 (1..=VERSION).contains(&version),
                 "it has version {version}, and this release reads up to {VERSION}"
             );
+            lines.version = version;
         }
         Ok(lines)
     }

@@ -16,9 +16,12 @@ use program::{Program, Run, Setup};
 use results::{Results, Row};
 use std::path::PathBuf;
 
+pub const IN_QUOTES: &str =
+    "put a program and its arguments within one pair of quotes, as in: cze compare \"mpirun -n 2 ./your_program 128\"";
+
 #[derive(clap::Args)]
 pub struct Options {
-    /// A program with its arguments, in quotes. It may start with VAR=value, and with mpirun or srun. If it prints
+    /// A program with its arguments, in quotes; give several to time each. It may start with VAR=value, and with mpirun or srun. If it prints
     /// "step_us: NUMBER", that is its time, and otherwise the whole run is timed. Its lines that start with "result:"
     /// must be the same in every run
     #[arg(value_name = "COMMAND", required_unless_present = "suite")]
@@ -46,7 +49,12 @@ pub fn run(options: &Options) -> Result<bool> {
     let chart = options.svg.as_deref().map(NewFile::at).transpose()?;
     let mut programs = options.suite.as_deref().map(Program::suite).transpose()?.unwrap_or_default();
     for command in &options.commands {
-        programs.push(Program::parse(command)?);
+        let program = Program::parse(command)?;
+        // Several commands may be the words of one, so none runs until all can.
+        if options.commands.len() > 1 {
+            ensure!(program.is_found(), "{:?} names no program; {IN_QUOTES}", program.name);
+        }
+        programs.push(program);
     }
     let mut counts: Vec<_> = options.devices.iter().map(|&count| Some(usize::from(count))).collect();
     counts.extend(counts.is_empty().then_some(None));
@@ -54,7 +62,8 @@ pub fn run(options: &Options) -> Result<bool> {
     let mut rows = Vec::new();
     for program in &programs {
         for &devices in &counts {
-            let title = devices.map_or(program.name.clone(), |count| format!("{} on {count}", program.name));
+            let title =
+                devices.map_or(program.name.clone(), |count| format!("{}, with --devices {count}", program.name));
             progress(rows.len(), programs.len() * counts.len(), &title);
             rows.push(measure(program, devices, options.runs).context(title)?);
         }
@@ -79,7 +88,7 @@ fn refuse_as_one_of_several_ranks() -> Result<()> {
 }
 
 fn measure(program: &Program, devices: Option<usize>, runs: u16) -> Result<Row> {
-    let run = |setup: Setup| program.run(setup, devices).with_context(|| format!("as {:?}", setup.name()));
+    let run = |setup: Setup| program.run(setup, devices).with_context(|| format!("in the set-up {:?}", setup.name()));
     // This run is not timed. It pays for the probes of the links and fills the caches, and tells whether there are peers.
     let Run { printed: first, .. } = run(Setup::Peers)?;
     let setups = if first.has_peers { &Setup::ALL[..] } else { &Setup::ALL[..2] };
@@ -95,6 +104,7 @@ fn measure(program: &Program, devices: Option<usize>, runs: u16) -> Result<Row> 
     Ok(Row {
         program: program.name.clone(),
         ranks: first.ranks,
+        devices_per_node: devices,
         devices: first.device_names.len(),
         device_names: first.device_names,
         times_steps: first.step_us.is_some(),

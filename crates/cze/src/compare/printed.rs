@@ -7,7 +7,7 @@ const STREAMS: [&str; 2] = ["standard output", "standard error"];
 /// Each rank logs it once.
 const BANNER: &str = "Celerity runtime version";
 /// How many lines of each part of a failed program's output are shown.
-const SHOWN_LINES: usize = 10;
+const SHOWN_LINES: usize = 20;
 /// Signs of the line that says why a program has failed. A launcher's own last words would push it out of sight.
 const CAUSES: [&str; 6] = ["panic", "what():", "[critical]", "[error]", "Assertion", "error while loading"];
 

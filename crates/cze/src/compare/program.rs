@@ -104,6 +104,11 @@ impl Program {
         String::from_utf8_lossy(&listed.stdout).lines().map(with_path).collect()
     }
 
+    pub fn is_found(&self) -> bool {
+        let in_command = self.variables.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path.into());
+        which::which_in(&self.words[0], in_command.or_else(|| std::env::var_os("PATH")), ".").is_ok()
+    }
+
     /// With no number of devices, it takes all.
     pub fn run(&self, setup: Setup, devices: Option<usize>) -> Result<Run> {
         let mut ours: Vec<_> = setup.variables().iter().map(|&(name, value)| (name, value.to_owned())).collect();

@@ -9,6 +9,8 @@ use std::collections::BTreeSet;
 pub struct Row {
     pub program: String,
     pub ranks: usize,
+    /// As asked for. Ranks share a GPU if there are fewer than ranks.
+    pub devices_per_node: Option<usize>,
     /// Of all ranks.
     pub devices: usize,
     pub device_names: Vec<String>,
@@ -27,15 +29,18 @@ impl Row {
     }
 
     fn title(&self) -> String {
-        let ranks = if self.ranks > 1 { format!(" in {} ranks", self.ranks) } else { String::new() };
-        format!("{}, {} device(s){ranks}", self.program, self.devices)
+        match (self.ranks, self.devices_per_node) {
+            (1, _) => format!("{}, {} device(s)", self.program, self.devices),
+            (ranks, None) => format!("{}, {} device(s) in {ranks} ranks", self.program, self.devices),
+            (ranks, Some(count)) => format!("{}, {count} device(s) on each node, {ranks} ranks", self.program),
+        }
     }
 
     fn text(&self) -> String {
         let results = match self.results_agree {
             Some(true) => "the results are the same",
             Some(false) => "the results DIFFER",
-            None => "it prints no \"result:\"",
+            None => "no line starts with \"result:\"",
         };
         let timed =
             if self.times_steps { "" } else { "; it prints no \"step_us:\", so whole runs were timed, with start-up" };
@@ -44,7 +49,9 @@ impl Row {
             let (median, [least, most]) = (times.median(), times.range());
             text += &format!("\n  {:<9}{:>34}", setup.name(), format!("{median:.1} us ({least:.0} to {most:.0})"));
             if let Some(SpeedUp { factor, interval: [low, high], verdict }) = self.speed_up(setup) {
-                text += &format!("{factor:>9.2}x ({low:.2} to {high:.2}), {}", verdict.name());
+                let interval =
+                    if verdict == Verdict::TooFewRuns { String::new() } else { format!(" ({low:.2} to {high:.2})") };
+                text += &format!("{factor:>9.2}x{interval}, {}", verdict.name());
             }
         }
         text

@@ -131,6 +131,7 @@ impl Assembler {
             track,
             issued: submitted - time(waited_ns),
             submitted,
+            turn: submitted,
             start: submitted,
             end: None,
             device_ns: None,
@@ -173,9 +174,9 @@ impl Assembler {
 impl Lane {
     fn place(&mut self, item: Item, end: Option<End>) -> Item {
         let by_device = end.and_then(|end| Some(end.at - time(end.device_ns?))).unwrap_or(i64::MIN);
-        let start = item.submitted.max(self.free_from).max(by_device);
-        let placed =
-            Item { start, end: end.map(|end| end.at.max(start)), device_ns: end.and_then(|end| end.device_ns), ..item };
+        let turn = item.submitted.max(self.free_from);
+        let (start, device_ns) = (turn.max(by_device), end.and_then(|end| end.device_ns));
+        let placed = Item { turn, start, end: end.map(|end| end.at.max(start)), device_ns, ..item };
         self.free_from = placed.span()[1];
         placed
     }

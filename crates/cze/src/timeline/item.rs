@@ -54,6 +54,9 @@ pub struct Item {
     /// When Celerity asked for it.
     pub issued: i64,
     pub submitted: i64,
+    /// When it was submitted, and the work before it on its lane had ended.
+    pub turn: i64,
+    /// Its turn, or later if the device has timed it.
     pub start: i64,
     /// `None` if nobody saw it end.
     pub end: Option<i64>,
@@ -152,6 +155,7 @@ impl Item {
         (self.issued <= to && self.span()[1] >= from).then(|| Self {
             issued: cut(self.issued),
             submitted: cut(self.submitted),
+            turn: cut(self.turn),
             start: cut(self.start),
             end: self.end.map(cut),
             ..self

@@ -15,7 +15,7 @@ pub fn share_of(activity: Activity, processes: &[Shares]) -> f64 {
     devices().map(|device| device.times[activity as usize] as f64).sum::<f64>() / whole.max(1.0)
 }
 
-pub fn sentence(processes: &[Shares], rankings: &Rankings) -> String {
+pub fn sentence(processes: &[Shares], rankings: &Rankings, has_several_ranks: bool) -> String {
     if !processes.iter().any(|shares| shares.has_kernels) {
         return "No loss can be named, since there is no kernel here.".into();
     }
@@ -28,7 +28,7 @@ pub fn sentence(processes: &[Shares], rankings: &Rankings) -> String {
     let whole = if steady < 0.99 { "the devices' time outside first launches" } else { "the devices' time" };
     match largest.filter(|&(_, share)| share >= LEAST_LOSS) {
         Some((activity, share)) => {
-            let (cause, advice) = explain(activity, rankings, processes.len());
+            let (cause, advice) = explain(activity, rankings, has_several_ranks);
             format!("The largest loss is {cause}, with {:.0}% of {whole}: {advice}.", 100.0 * share)
         }
         None => {
@@ -43,11 +43,11 @@ pub fn sentence(processes: &[Shares], rankings: &Rankings) -> String {
     }
 }
 
-fn explain(activity: Activity, rankings: &Rankings, ranks: usize) -> (String, String) {
+fn explain(activity: Activity, rankings: &Rankings, has_several_ranks: bool) -> (String, String) {
     let counted = |work| format!("{} ({} of them)", activity.name(), rankings.count(work));
     let (cause, advice) = match activity {
         Activity::Copies => match rankings.copies.in_order().first() {
-            Some((shape, _)) => (format!("copies (above all {shape})"), for_copies(shape, ranks)),
+            Some((shape, _)) => (format!("copies (above all {shape})"), for_copies(shape, has_several_ranks)),
             None => ("copies".into(), "see their shapes in the timeline"),
         },
         Activity::Allocations => (
@@ -69,7 +69,7 @@ fn explain(activity: Activity, rankings: &Rankings, ranks: usize) -> (String, St
             "waiting for other GPUs".into(),
             "even out the work among them, or let each start early with the hint `oversubscribe`",
         ),
-        _ if ranks > 1 => (
+        _ if has_several_ranks => (
             "unknown (no trace sees MPI transfers, Celerity's scheduler or your own code between submissions)".into(),
             "use one rank for each node, and wait or fence less often; Celerity's Tracy support shows more",
         ),
@@ -81,7 +81,7 @@ fn explain(activity: Activity, rankings: &Rankings, ranks: usize) -> (String, St
     (cause, advice.into())
 }
 
-fn for_copies(shape: &CopyShape, ranks: usize) -> &'static str {
+fn for_copies(shape: &CopyShape, has_several_ranks: bool) -> &'static str {
     match (shape.direction, shape.way) {
         (Direction::WithinDevice, _) => {
             "touch each buffer's whole range early, since Celerity copies a buffer when it grows"
@@ -90,7 +90,7 @@ fn for_copies(shape: &CopyShape, ranks: usize) -> &'static str {
             "read less of other GPUs' data, overlap it with the hint `oversubscribe`, and ask `cze doctor` why the GPUs are no peers"
         }
         (Direction::BetweenDevices, _) => "read less of other GPUs' data, or overlap it with the hint `oversubscribe`",
-        _ if ranks > 1 => {
+        _ if has_several_ranks => {
             "ranks exchange data through the host, so use one rank for each node, and overlap with the hint `oversubscribe`"
         }
         _ => "keep data on the GPUs between steps, and have fences and host tasks touch less of it",

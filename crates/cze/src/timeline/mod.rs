@@ -15,7 +15,7 @@ mod trace_event;
 
 use crate::output::{NewFile, print};
 use crate::trace_file;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use assembler::Assembler;
 use chart::Chart;
 use process::Process;
@@ -48,6 +48,8 @@ struct Views {
     rankings: Rankings,
     events: Option<TraceEvents>,
     chart: Option<Chart>,
+    /// Of any kernel or copy, also outside the window.
+    last_end: Option<i64>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -72,13 +74,20 @@ pub fn run(options: &Options) -> Result<()> {
 
     let window = [options.from, options.to].map(|milliseconds| (milliseconds * 1e6) as i64);
     let events = output.map(TraceEvents::begin).transpose()?;
-    let mut views = Views { rankings: Rankings::default(), events, chart: picture.is_some().then(Chart::default) };
+    let mut views =
+        Views { rankings: Rankings::default(), events, chart: picture.is_some().then(Chart::default), last_end: None };
     let shares = processes
         .iter()
         .enumerate()
         .map(|(index, process)| follow(index, process, window, &mut views).with_context(|| unreadable(&process.path)));
     let shares = shares.collect::<Result<Vec<_>>>()?;
-    ensure!(shares.iter().any(|shares| shares.run().is_some()), "there is no kernel and no copy to show");
+    if shares.iter().all(|shares| shares.run().is_none()) {
+        let Some(last_end) = views.last_end else { bail!("there is no kernel and no copy to show") };
+        bail!(
+            "no kernel and no copy lies between --from and --to; they last from 0 to {:.3} ms",
+            last_end as f64 / 1e6
+        );
+    }
 
     views.events.map_or(Ok(()), |events| events.finish(&processes))?;
     picture.zip(views.chart).map_or(Ok(()), |(file, chart)| file.write(&chart.draw(&processes)))?;
@@ -89,6 +98,7 @@ fn follow(index: usize, process: &Process, window: [i64; 2], views: &mut Views) 
     let (mut assembler, mut shares) = (Assembler::new(process.offset), Shares::default());
     let mut pass_on = |assembler: &mut Assembler| {
         while let Some(item) = assembler.next_item() {
+            views.last_end = views.last_end.max(item.track.device().map(|_| item.span()[1]));
             let Some(item) = item.within(window) else { continue };
             shares.add(&item, || assembler.earliest_open());
             views.events.iter_mut().for_each(|events| events.add(index, process, &item));

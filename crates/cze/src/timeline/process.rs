@@ -11,6 +11,7 @@ const FIRST_ITEMS: usize = 1000;
 
 pub struct Process {
     pub path: PathBuf,
+    pub version: u32,
     pub rank: Option<u32>,
     /// When its trace began, by the wall clock. Traces of version 1 do not say.
     pub unix_ns: Option<u64>,
@@ -45,6 +46,7 @@ impl Process {
         let first_submission = submissions.into_iter().min();
         Ok(Self {
             path: path.into(),
+            version: lines.version,
             rank,
             unix_ns: began,
             device_names,
@@ -57,6 +59,10 @@ impl Process {
     pub fn title(&self) -> String {
         self.rank.map_or_else(|| trace_file::name(&self.path), |rank| format!("rank {rank}"))
     }
+}
+
+pub fn has_several_ranks(processes: &[Process]) -> bool {
+    processes.len() > 1 || processes.iter().any(|process| process.rank > Some(0))
 }
 
 pub fn ran_on(processes: &[Process]) -> String {

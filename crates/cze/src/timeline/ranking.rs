@@ -54,7 +54,8 @@ pub struct CopyShape {
 
 impl fmt::Display for CopyShape {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} in {} run(s), {}, {}", size_name(self.bytes), self.runs, self.direction.name(), self.way.name())
+        write!(f, "{} in {} contiguous run(s), {}", size_name(self.bytes), self.runs, self.direction.name())?;
+        if self.way == Way::Direct { Ok(()) } else { write!(f, ", {}", self.way.name()) }
     }
 }
 
@@ -81,10 +82,12 @@ impl Rankings {
                 self.kernels.add(format!("unnamed, {items} work-items"), duration)
             }
             Work::Kernel { name, .. } => self.kernels.add(name, duration),
-            Work::Copy(copy) => self.copies.add(
-                CopyShape { direction: copy.direction(), way: copy.way, bytes: copy.bytes, runs: copy.runs },
-                duration,
-            ),
+            Work::Copy(copy) => {
+                // One halo is handed over in some steps and not in others, and is still one loss.
+                let way = if copy.way == Way::Handed { Way::Direct } else { copy.way };
+                let shape = CopyShape { direction: copy.direction(), way, bytes: copy.bytes, runs: copy.runs };
+                self.copies.add(shape, duration)
+            }
             Work::Host { work, .. } => self.host_counts[work as usize] += 1,
         }
     }

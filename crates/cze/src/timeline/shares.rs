@@ -87,7 +87,6 @@ pub struct Shares {
     /// From its first kernel or copy until the end of the last work that the program has asked for itself.
     run: [Option<i64>; 2],
     pub has_kernels: bool,
-    pub has_host_work: bool,
     pub last_first_launch: i64,
 }
 
@@ -99,6 +98,8 @@ impl Shares {
     /// No later item is issued before `earliest_open`, as far as is known.
     pub fn add(&mut self, item: &Item, earliest_open: impl FnOnce() -> i64) {
         let (device, [_, end]) = (item.track.device(), item.span());
+        // From its turn, so that profiling does not move a short copy's latency into another column.
+        let span = [item.turn, end];
         let (activity, wait) = match &item.work {
             Work::Kernel { is_first_launch: true, .. } => (Activity::Kernels, Activity::FirstLaunches),
             Work::Kernel { .. } => (Activity::Kernels, Activity::Submission),
@@ -109,12 +110,12 @@ impl Shares {
             Work::Host { work: HostWork::Copy, .. } => (Activity::HostCopies, Activity::Submission),
             Work::Host { work: HostWork::Task, .. } => (Activity::HostTasks, Activity::Submission),
         };
-        self.add_span(device, activity, item.span());
+        self.add_span(device, activity, span);
         self.add_span(device, wait, [item.issued, item.submitted]);
         if let Work::Copy(copy) = &item.work {
             for place in copy.places {
                 match place {
-                    Place::Device(other) if Some(other) != device => self.add_span(Some(other), activity, item.span()),
+                    Place::Device(other) if Some(other) != device => self.add_span(Some(other), activity, span),
                     _ => {}
                 }
             }
@@ -130,7 +131,6 @@ impl Shares {
             self.last_first_launch = self.last_first_launch.max(end);
         }
         self.has_kernels |= activity == Activity::Kernels;
-        self.has_host_work |= device.is_none();
         if self.edges.len() >= self.edges_left_by_sweep + EDGES_PER_SWEEP {
             self.edges.sort_by_key(|edge| edge.time);
             // A call that blocks writes its line late, so the latest edges stay too.

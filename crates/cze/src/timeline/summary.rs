@@ -1,7 +1,7 @@
 //! Where a run's time went, for reading.
 
 use super::loss;
-use super::process::{Process, ran_on};
+use super::process::{Process, has_several_ranks, ran_on};
 use super::ranking::{Ranking, Rankings};
 use super::shares::{Activity, Shares, Times};
 use std::fmt::Display;
@@ -22,7 +22,7 @@ pub fn text(processes: &[Process], shares: &[Shares], rankings: &Rankings) -> St
         ranked("Kernels", &rankings.kernels),
         ranked("Copies", &rankings.copies),
         remarks(processes, shares, rankings),
-        vec![loss::sentence(shares, rankings)],
+        vec![loss::sentence(shares, rankings, has_several_ranks(processes))],
     ];
     Vec::from_iter(sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n"))).join("\n\n")
 }
@@ -46,7 +46,7 @@ fn devices(processes: &[Process], shares: &[Shares]) -> Vec<String> {
             .map(|(cell, activity)| format!("  {cell:>0$}", activity.name().len().max(6)));
         format!("{process:<width$} {device:>6} {run:>11}{}", cells.collect::<String>())
     };
-    let mut lines = vec![line("process", "device", "run in ms", Activity::ALL.map(|activity| activity.name().into()))];
+    let mut lines = vec![line("process", "device", "time in ms", Activity::ALL.map(|activity| activity.name().into()))];
     for (process, shares) in processes.iter().zip(shares) {
         for (index, device) in &shares.devices {
             let run = format!("{:.3}", milliseconds(device.times.iter().sum()));
@@ -74,8 +74,8 @@ fn ranked<Key: Hash + Eq + Display>(title: &str, ranking: &Ranking<Key>) -> Vec<
 
 fn remarks(processes: &[Process], shares: &[Shares], rankings: &Rankings) -> Vec<String> {
     let mut lines = vec![match rankings.timed_by_devices {
-        0 => "All times are the host's view, from submission until it saw the end. CELERITY_PROFILE_KERNEL=1 adds the devices' own.".into(),
-        timed => format!("Ends are the host's view. The durations of {timed} of {} kernels and copies are the devices' own.", rankings.on_devices),
+        0 => "All times are the host's view, from submission until it saw the end. With CELERITY_PROFILE_KERNEL=1, the totals are the devices' own.".into(),
+        timed => format!("The shares are the host's view. In the totals, the times of {timed} of {} kernels and copies are the devices' own.", rankings.on_devices),
     }];
     let devices = || shares.iter().flat_map(|shares| shares.devices.values());
     let hidden: f64 = devices().map(|device| device.hidden_copying as f64).sum();
@@ -93,16 +93,16 @@ fn remarks(processes: &[Process], shares: &[Shares], rankings: &Rankings) -> Vec
     }
     for (process, shares) in processes.iter().zip(shares) {
         let lack = match shares {
-            _ if process.is_empty => "has an empty trace, so it may have been killed",
+            // Reading it has said so.
+            _ if process.is_empty => continue,
             _ if shares.run().is_none() => "has no kernel and no copy",
             Shares { has_kernels: false, .. } => "shows no kernels, so their time counts as unknown",
-            Shares { has_host_work: false, .. } => {
-                "shows no allocation, host copy or host task; traces before version 3 have none"
-            }
+            _ if process.version < 3 => "is from before version 3, so its work on the host counts as unknown",
             _ => continue,
         };
         lines.push(format!("{} {lack}.", process.title()));
     }
+    lines.extend(doubt_about_ranks(processes));
     if processes.len() > 1 {
         lines.push(match processes.iter().all(|process| process.unix_ns.is_some() || process.is_empty) {
             true => "Processes are lined up by their nodes' wall clocks.".into(),
@@ -110,4 +110,16 @@ fn remarks(processes: &[Process], shares: &[Shares], rankings: &Rankings) -> Vec
         });
     }
     lines
+}
+
+/// The processes are in the order of their ranks. No trace says how many the job had.
+fn doubt_about_ranks(processes: &[Process]) -> Option<String> {
+    let ranks = Vec::from_iter(processes.iter().filter_map(|process| process.rank));
+    if let Some(pair) = ranks.windows(2).find(|pair| pair[0] == pair[1]) {
+        return Some(format!("Rank {} has several traces, so they are of different jobs; pass those of one.", pair[0]));
+    }
+    match (0..).zip(&ranks).find(|(expected, rank)| expected != *rank) {
+        Some((missing, _)) => Some(format!("The trace of rank {missing} is missing; pass those of all ranks.")),
+        None => (ranks == [0]).then(|| "Only rank 0 is here; if the job had more ranks, pass their traces too.".into()),
+    }
 }

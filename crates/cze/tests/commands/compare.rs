@@ -141,3 +141,10 @@ fn a_comparison_that_would_mislead_fails_with_the_cause() {
         assert_mentions(&(text + &errors), &[words]);
     }
 }
+
+#[test]
+fn a_command_without_its_quotes_gets_them_named_as_the_cause() {
+    assert_mentions(&compare("mpirun", &["-n", "2", "program"]).2, &["-n is no option", "pair of quotes"]);
+    assert_mentions(&compare("program", &["128"]).2, &["\"128\" names no program", "pair of quotes"]);
+    assert_eq!(field(USUAL, &[USUAL, "--runs", "1"], "speed_up").as_array().unwrap().len(), 6);
+}

@@ -39,7 +39,7 @@ fn every_copy_and_kernel_of_each_version_is_shown() {
     }
     let (text, _, events) = timeline(&[VERSION_2]);
     assert!(events.iter().all(|event| event["ph"] != "i"), "runs that were handed over have an end too");
-    assert_mentions(&text, &["SIMULATED", "handed over", "the devices' own"]);
+    assert_mentions(&text, &["SIMULATED", "the devices' own", "before version 3"]);
     assert_mentions(&timeline(&[VERSION_3]).0, &["sweep", "through the host"]);
     assert_mentions(&timeline(&[VERSION_1]).0, &["shows no kernels"]);
 }
@@ -128,7 +128,7 @@ fn each_moment_counts_once_and_for_the_first_activity_under_way() {
 fn the_last_sentence_names_the_largest_loss() {
     type Loss = fn(&mut Trace, [u64; 2]) -> &mut Trace;
     let losses: [(Loss, &str); 7] = [
-        (|trace, span| trace.upload(64, span), "is copies (above all 64 B in 1 run(s), host-to-device"),
+        (|trace, span| trace.upload(64, span), "is copies (above all 64 B in 1 contiguous run(s), host-to-device"),
         (|trace, span| trace.host("allocation", span), "is allocations (10 of them)"),
         (|trace, span| trace.host("copy", span), "is host copies"),
         (|trace, span| trace.host("task", span), "is host tasks"),
@@ -145,6 +145,39 @@ fn the_last_sentence_names_the_largest_loss() {
         }
         assert_mentions(trace.summary().lines().last().unwrap(), &[words]);
     }
+}
+
+#[test]
+fn a_shape_is_one_loss_whether_or_not_it_was_handed_over() {
+    let mut trace = Trace::new();
+    trace.kernel(0, 0, [0, 10]).upload(128, [10, 40]).upload(64, [40, 60]).upload(64, [60, 80]);
+    let (before, after) = trace.text.rsplit_once(r#""way":"handed""#).unwrap();
+    let summary = timeline(&[&format!(r#"{before}"way":"direct"{after}"#)]).0;
+    assert_mentions(summary.lines().last().unwrap(), &["above all 64 B"]);
+}
+
+#[test]
+fn profiling_changes_the_totals_and_leaves_the_shares() {
+    let mut trace = Trace::new();
+    trace.kernel(0, 0, [0, 400]).upload(64, [400, 1000]);
+    let profiled = timeline(&[&trace.text.replace(r#"{"seen":{"#, r#"{"seen":{"device_ns":7000,"#)]).0;
+    assert_eq!(shares(&profiled), shares(&trace.summary()));
+    assert_mentions(&profiled, &["0.007"]);
+}
+
+#[test]
+fn traces_that_are_not_one_whole_job_and_a_window_past_its_end_are_named() {
+    let (folder, mut trace) = (tempfile::tempdir().unwrap(), Trace::new());
+    trace.kernel(0, 0, [0, 10]).kernel(0, 0, [1990, 2000]);
+    let [first, again, second] = ["a.rank0.1", "a.rank0.2", "a.rank1.3"].map(|name| {
+        let path = folder.path().join(name).display().to_string() + ".jsonl";
+        std::fs::write(&path, &trace.text).map(|()| path).unwrap()
+    });
+    assert_mentions(&run(&["timeline", &first], &[]).1, &["Only rank 0"]);
+    assert_mentions(&run(&["timeline", &second], &[]).1, &["rank 0 is missing", "MPI transfers"]);
+    assert_mentions(&run(&["timeline", &first, &again, &second], &[]).1, &["of different jobs"]);
+    assert!(!run(&["timeline", &first, &second], &[]).1.contains("pass th"));
+    assert_mentions(&run(&["timeline", &first, "--from", "9"], &[]).2, &["--from", "to 2.000 ms"]);
 }
 
 /// The limit is far below what its items would take, were they kept.
@@ -189,8 +222,8 @@ fn a_torn_line_and_ranks_that_copied_nothing_leave_the_rest_readable() {
     let saved_on_windows = format!("\u{feff}{}", VERSION_2.replace('\n', "\r\n"));
     let (text, errors, events) = timeline(&[&VERSION_2[..VERSION_2.len() - 9], header, "", &saved_on_windows]);
     assert_eq!(count(&events, "copy"), 2 * whole);
-    assert_mentions(&errors, &["cut short"]);
-    assert_mentions(&text, &["rank 1 has no kernel and no copy", "rank 2 has an empty trace", "1 item(s) have no end"]);
+    assert_mentions(&errors, &["cut short", "run.rank2.1.jsonl is empty"]);
+    assert_mentions(&text, &["rank 1 has no kernel and no copy", "1 item(s) have no end"]);
 }
 
 #[test]
