@@ -193,7 +193,8 @@ class owned_request {
 		const auto is_same = [](const cze_box& a, const cze_box& b) {
 			return std::memcmp(&a, &b, sizeof(cze_box)) == 0;
 		};
-		const auto &ours = m_request.source_layout, &theirs = other.m_request.source_layout;
+		const auto& ours = m_request.source_layout;
+		const auto& theirs = other.m_request.source_layout;
 		return m_request.source == other.m_request.source && m_request.element_size == other.m_request.element_size &&
 		       ours.kind == theirs.kind && ours.offset_bytes == theirs.offset_bytes &&
 		       is_same(ours.allocation, theirs.allocation) &&

@@ -30,6 +30,7 @@ namespace cze::detail {
 class ticket {
   public:
 	/// Whether it is complete. It throws if the submission or the copy has failed.
+	// NOLINTNEXTLINE(misc-no-recursion): a lane is polled from its front, where the work before has ended.
 	bool poll() {
 		if(is_held()) {
 			if(!m_before->poll()) return false;
@@ -164,11 +165,11 @@ class streams {
 		const auto copy = std::make_shared<ticket>();
 		const auto owned = std::make_shared<owned_request>(request);
 		auto job = copy_job{
-		    copy->m_submission, {device, lane}, route(device, request), owned, owned->get(), issue_time(m_is_timed)};
+		    copy->m_submission, {device, lane}, route_of(device, request), owned, owned->get(), issue_time(m_is_timed)};
 		const auto& before = m_devices.at(device).lanes[lane].last;
-		if(job.way.downloader.has_value()) { job.request.share_id = share_id(copy, owned, !is_pending(before)); }
-		copy->m_is_aside = job.way.is_aside;
-		issue(device, lane, copy, !job.way.is_direct, [this, job] { start_copy(job); });
+		if(job.route.downloader.has_value()) { job.request.share_id = share_id(copy, owned, !is_pending(before)); }
+		copy->m_is_aside = job.route.is_aside;
+		issue(device, lane, copy, !job.route.is_direct, [this, job] { start_copy(job); });
 		return copy;
 	}
 
@@ -191,7 +192,7 @@ class streams {
 	struct copy_job {
 		std::shared_ptr<submission> own;
 		submitter::side_lane_id place;
-		copy_route way;
+		copy_route route;
 		/// The request points into it.
 		std::shared_ptr<owned_request> owned;
 		cze_copy request;
@@ -255,8 +256,9 @@ class streams {
 		return place < m_devices.size() && m_devices[place].behind_jobs.leaves_writes_cached();
 	}
 
-	[[nodiscard]] copy_route route(const uint32_t device, const cze_copy& request) const {
-		const auto source = m_memory.place_of(request.source), dest = m_memory.place_of(request.dest);
+	[[nodiscard]] copy_route route_of(const uint32_t device, const cze_copy& request) const {
+		const auto source = m_memory.place_of(request.source);
+		const auto dest = m_memory.place_of(request.dest);
 		const bool is_between_devices = source < m_devices.size() && dest < m_devices.size() && source != dest;
 		if(is_between_devices && !are_peers(source, dest)) {
 			const bool is_long = size_in_bytes(request) > long_crossing_bytes;
@@ -289,24 +291,25 @@ class streams {
 
 	void start_copy(copy_job job) {
 		const auto [device, lane] = job.place;
-		const auto& way = job.way;
+		const auto& route = job.route;
 		// A copy must follow its own lane's kernels anyway.
-		if(has_kernel(way.executor, way.executor == device ? std::optional(lane) : std::nullopt)) {
+		if(has_kernel(route.executor, route.executor == device ? std::optional(lane) : std::nullopt)) {
 			job.request.flags |= CZE_COPY_COMPUTE_BUSY;
 		}
 		if(leaves_writes_cached(m_memory.place_of(job.request.source)) ||
 		    leaves_writes_cached(m_memory.place_of(job.request.dest))) {
 			job.request.flags |= CZE_COPY_UNFLUSHED;
 		}
-		if(way.downloader.has_value() && has_kernel(*way.downloader, std::nullopt)) {
+		if(route.downloader.has_value() && has_kernel(*route.downloader, std::nullopt)) {
 			job.request.flags |= CZE_COPY_OTHER_COMPUTE_BUSY;
 			// The flush runs behind that kernel, and the library's call waits for it.
-			job.way.is_long = way.is_long || (way.is_aside && leaves_writes_cached(*way.downloader));
+			job.route.is_long = route.is_long || (route.is_aside && leaves_writes_cached(*route.downloader));
 		}
 		// Every device has a lane 0, by which its thread can be woken.
-		push(way.executor, way.is_aside ? 0 : lane, [job](submitter& submitter) {
-			job.way.is_aside ? submitter.copy_aside(job.own, job.place, job.request, job.issued, job.way.is_long)
-			                 : submitter.copy(*job.own, job.place.second, job.request, job.issued, job.way.is_direct);
+		push(route.executor, route.is_aside ? 0 : lane, [job](submitter& submitter) {
+			job.route.is_aside
+			    ? submitter.copy_aside(job.own, job.place, job.request, job.issued, job.route.is_long)
+			    : submitter.copy(*job.own, job.place.second, job.request, job.issued, job.route.is_direct);
 		});
 	}
 

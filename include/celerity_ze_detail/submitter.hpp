@@ -142,18 +142,19 @@ class submitter {
 				return std::make_shared<work>(side.own->copy(request));
 			});
 		};
+		if(!is_long) {
+			submit(request);
+			return;
+		}
 		try {
-			if(is_long) {
-				side.thread = std::async(std::launch::async, [submit, owned = owned_request(request)] {
-					sched_setaffinity(0, sizeof(process_cores), &process_cores);
-					submit(owned.get());
-				});
-				return;
-			}
+			side.thread = std::async(std::launch::async, [submit, owned = owned_request(request)] {
+				sched_setaffinity(0, sizeof(process_cores), &process_cores);
+				submit(owned.get());
+			});
 		} catch(const std::system_error&) {
 			// With no thread to be had, it only holds up the device's other lanes.
+			submit(request);
 		}
-		submit(request);
 	}
 
   private:

@@ -3,6 +3,7 @@
 
 #include <celerity_ze_detail/allocations.hpp>
 
+#include <memory>
 #include <set>
 
 namespace {
@@ -24,7 +25,8 @@ struct heap {
 	size_t calls = 0;
 	std::set<void*> live;
 	memory_map map;
-	std::optional<block_cache<finished>> cache{std::in_place, map,
+	std::unique_ptr<block_cache<finished>> cache = std::make_unique<block_cache<finished>>(
+	    map,
 	    [this](const block& wanted) {
 		    ++calls;
 		    return finished{live.size() < room ? *live.insert(malloc(wanted.size)).first : nullptr};
@@ -33,7 +35,7 @@ struct heap {
 		    CHECK(live.erase(start) == 1);
 		    free(start);
 		    return finished{};
-	    }};
+	    });
 
 	void* take(const block& wanted) {
 		auto started = cache->allocate(wanted);

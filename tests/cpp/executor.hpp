@@ -63,7 +63,7 @@ class executor {
 
 	executor(const std::vector<sycl::device>& devices, const bool profiling)
 	    : m_devices(devices), m_context(devices),
-	      m_streams(std::in_place, devices, cze::detail::streams::options{profiling}) {
+	      m_streams(std::make_unique<cze::detail::streams>(devices, cze::detail::streams::options{profiling})) {
 		for(const auto& device : devices) {
 			m_threads.emplace_back(device, profiling);
 		}
@@ -128,7 +128,7 @@ class executor {
   private:
 	std::vector<sycl::device> m_devices;
 	sycl::context m_context;
-	std::optional<cze::detail::streams> m_streams;
+	std::unique_ptr<cze::detail::streams> m_streams;
 	std::deque<submission_thread> m_threads;
 	std::vector<void*> m_allocations;
 	std::map<lane_id, std::deque<std::shared_ptr<issued>>> m_pending;
