@@ -45,7 +45,8 @@
 
 // For `cze_copy.flags`: kernels that wrote either side signal counter-based events, or may do so. On an Arc
 // A-series GPU their writes may then still be in its cache, even after they have ended, so the copy flushes that first,
-// and is never handed over. `cze_backend_event_flushes` tells, and `cze::sycl_lane` sets it by itself.
+// and is never handed over. `cze_backend_event_flushes` tells, and `cze::sycl_lane` sets it by itself. A peer's
+// flush waits for no event, so submit that peer's kernels before the copy.
 #define CZE_COPY_UNFLUSHED 2
 
 // For `cze_copy.flags`, in `cze_lane_offer`: the caller's queue copies between devices on its compute engine. It may

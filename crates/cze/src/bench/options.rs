@@ -25,7 +25,7 @@ pub struct Options {
     /// Run only the 18 headline cases
     #[arg(long, group = "set")]
     pub(super) headline: bool,
-    /// Run the awkward shapes, also in ordinary memory
+    /// Run the awkward shapes, also in pageable memory
     #[arg(long, group = "set")]
     pub(super) awkward: bool,
     /// Run a sweep of sizes and row widths

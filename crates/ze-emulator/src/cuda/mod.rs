@@ -27,6 +27,10 @@ const WARP: u32 = 32;
 /// The size of each allocation, and its device unless it is pinned memory.
 static ALLOCATIONS: Mutex<BTreeMap<usize, (usize, Option<ze_device_handle_t>)>> = Mutex::new(BTreeMap::new());
 
+/// Device memory that goes back to CUDA only when an allocation fails. CUDA's free waits for the whole GPU, and holds up
+/// the submissions of all emulated devices meanwhile. Intel's driver does neither.
+static FREED: Mutex<Vec<Handle>> = Mutex::new(Vec::new());
+
 struct Event {
     cuda: Handle,
     recorded: AtomicBool,
@@ -56,7 +60,12 @@ fn append(
 }
 
 fn allocate(size: usize, device: Option<ze_device_handle_t>, pointer: Out<usize>) -> Outcome {
-    let address = driver::get()?.allocate(size, device.is_some())?;
+    let cuda = driver::get()?;
+    let address = cuda.allocate(size, device.is_some()).or_else(|_| {
+        // SAFETY: no command has used them since they were freed.
+        lock(&FREED).drain(..).try_for_each(|address| unsafe { cuda.free(address, true) })?;
+        cuda.allocate(size, device.is_some())
+    })?;
     lock(&ALLOCATIONS).insert(address, (size, device));
     pointer.set(address)
 }
@@ -65,8 +74,12 @@ fn allocate(size: usize, device: Option<ze_device_handle_t>, pointer: Out<usize>
 /// No command uses the allocation.
 unsafe fn free(address: usize) -> Outcome {
     let (_, device) = lock(&ALLOCATIONS).remove(&address).ok_or(ZE_RESULT_ERROR_INVALID_ARGUMENT)?;
+    if device.is_some() {
+        lock(&FREED).push(address);
+        return Ok(());
+    }
     // SAFETY: the caller's promise.
-    Ok(unsafe { driver::get()?.free(address, device.is_some()) }?)
+    Ok(unsafe { driver::get()?.free(address, false) }?)
 }
 
 fn find(address: usize) -> Option<(usize, usize, Option<ze_device_handle_t>)> {
