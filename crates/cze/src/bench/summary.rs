@@ -54,7 +54,7 @@ impl Row {
     fn groups(&self) -> Vec<&str> {
         match self.entry.workload.places {
             _ if self.entry.occurrences.is_some() => vec![&self.entry.shape, ALL_TRACES],
-            places if places.contains(&Place::Ordinary) => vec!["ordinary"],
+            places if places.contains(&Place::Ordinary) => vec!["pageable"],
             places if places.contains(&Place::Pinned) => vec!["pinned", "device and pinned"],
             [from, to] if from == to => vec!["device and pinned"],
             _ => vec!["peers"],
