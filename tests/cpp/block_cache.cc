@@ -37,6 +37,7 @@ struct heap {
 		    return finished{};
 	    });
 
+	// NOLINTNEXTLINE(readability-make-member-function-const): the cache calls back, and changes this heap.
 	void* take(const block& wanted) {
 		auto started = cache->allocate(wanted);
 		while(!started.is_complete()) {}
