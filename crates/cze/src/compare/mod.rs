@@ -105,7 +105,6 @@ fn measure(program: &Program, devices: Option<usize>, runs: u16) -> Result<Row> 
         program: program.name.clone(),
         ranks: first.ranks,
         devices_per_node: devices,
-        devices: first.device_names.len(),
         device_names: first.device_names,
         times_steps: first.step_us.is_some(),
         results_agree: (!agree || !first.results.is_empty()).then_some(agree),

@@ -105,8 +105,7 @@ impl Program {
     }
 
     pub fn is_found(&self) -> bool {
-        let in_command = self.variables.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path.into());
-        which::which_in(&self.words[0], in_command.or_else(|| std::env::var_os("PATH")), ".").is_ok()
+        which::which_in(&self.words[0], self.variable("PATH"), ".").is_ok()
     }
 
     /// With no number of devices, it takes all.
@@ -131,6 +130,12 @@ impl Program {
         Ok(Run { printed, whole_us })
     }
 
+    /// As the program will see it: the command's own setting, or else ours.
+    fn variable(&self, name: &str) -> Option<OsString> {
+        let in_command = self.variables.iter().rfind(|(other, _)| other == name);
+        in_command.map(|(_, value)| value.into()).or_else(|| std::env::var_os(name))
+    }
+
     fn first_word(&self) -> Command {
         let mut command = Command::new(&self.words[0]);
         command.stdin(Stdio::null()).envs(self.variables.iter().cloned());
@@ -151,9 +156,7 @@ impl Program {
 
     /// The mask for the first devices of those that the user's own mask leaves.
     fn mask_for(&self, count: usize) -> String {
-        let in_command =
-            self.variables.iter().rfind(|(name, _)| name == "ZE_AFFINITY_MASK").map(|(_, mask)| mask.clone());
-        let own = in_command.or_else(|| std::env::var("ZE_AFFINITY_MASK").ok());
+        let own = self.variable("ZE_AFFINITY_MASK").and_then(|mask| mask.into_string().ok());
         let entries: Vec<String> = match own.filter(|mask| !mask.trim().is_empty()) {
             Some(mask) => mask.split(',').take(count).map(Into::into).collect(),
             None => (0..count).map(|device| device.to_string()).collect(),

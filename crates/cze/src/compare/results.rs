@@ -12,7 +12,6 @@ pub struct Row {
     /// As asked for. Ranks share a GPU if there are fewer than ranks.
     pub devices_per_node: Option<usize>,
     /// Of all ranks.
-    pub devices: usize,
     pub device_names: Vec<String>,
     /// Otherwise the times are of whole runs.
     pub times_steps: bool,
@@ -29,9 +28,10 @@ impl Row {
     }
 
     fn title(&self) -> String {
+        let devices = self.device_names.len();
         match (self.ranks, self.devices_per_node) {
-            (1, _) => format!("{}, {} device(s)", self.program, self.devices),
-            (ranks, None) => format!("{}, {} device(s) in {ranks} ranks", self.program, self.devices),
+            (1, _) => format!("{}, {devices} device(s)", self.program),
+            (ranks, None) => format!("{}, {devices} device(s) in {ranks} ranks", self.program),
             (ranks, Some(count)) => format!("{}, {count} device(s) on each node, {ranks} ranks", self.program),
         }
     }
@@ -107,7 +107,7 @@ impl Results {
                 json!({
                     "program": row.program,
                     "ranks": row.ranks,
-                    "devices": row.devices,
+                    "devices": row.device_names.len(),
                     "setup": setup.name(),
                     "timed": if row.times_steps { "step" } else { "run" },
                     "median_us": times.median(),

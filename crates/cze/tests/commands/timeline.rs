@@ -39,6 +39,7 @@ fn every_copy_and_kernel_of_each_version_is_shown() {
     }
     let (text, _, events) = timeline(&[VERSION_2]);
     assert!(events.iter().all(|event| event["ph"] != "i"), "runs that were handed over have an end too");
+    assert!(events.iter().any(|event| event["args"]["route"] == "handed over to the SYCL queue"));
     assert_mentions(&text, &["SIMULATED", "the devices' own", "before version 3"]);
     assert_mentions(&timeline(&[VERSION_3]).0, &["sweep", "through the host"]);
     assert_mentions(&timeline(&[VERSION_1]).0, &["shows no kernels"]);
