@@ -12,7 +12,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::pool::Lease;
 use crate::base::sides::Sides;
 use crate::base::words::Engine;
-use crate::kernel::copy_on_cpu;
+use crate::kernel::{Stores, copy_on_cpu};
 use crate::plan::trace::Place;
 use crate::plan::{Block, Cutter, Decision, Family, Plan};
 use crate::queue::{Device, Event};
@@ -47,7 +47,7 @@ impl<'a> Pipeline<'a, '_> {
         self.await_turn()?;
         if ends.source.is_on_host() && ends.dest.is_on_host() {
             // SAFETY: the caller's promise.
-            unsafe { copy_on_cpu(plan.blocks(), ends.map(|side| side.base)) };
+            unsafe { copy_on_cpu(plan.blocks(), ends.map(|side| side.base), Stores::for_request(plan.shape().bytes)) };
             return self.barrier(self.choice.whole.engine, None, true).map(Some);
         }
 
@@ -116,7 +116,8 @@ impl<'a> Pipeline<'a, '_> {
         // SAFETY: the caller's promise. No step writes the buffer but this piece's first, and all that use it keep it.
         let event = unsafe {
             if ends.source.is_on_host() {
-                copy_on_cpu(plans.source.blocks(), Sides { source: ends.source.base, dest: buffer.pointer() });
+                let bases = Sides { source: ends.source.base, dest: buffer.pointer() };
+                copy_on_cpu(plans.source.blocks(), bases, Stores::Cached);
             }
             let downloaded = first.map(|first| self.submission.append(&first, [None, None], false)).transpose()?;
             if let Some((mut place, event)) = place.zip(downloaded.clone()) {
@@ -196,7 +197,9 @@ impl<'a> Pipeline<'a, '_> {
         if self.whole.ends.dest.is_on_host() {
             let bases = Sides { source: buffer.pointer().cast_const(), dest: self.whole.ends.dest.base };
             // SAFETY: the caller's promise, and the device has filled the buffer.
-            unsafe { copy_on_cpu(unpacking.iter().copied(), bases) };
+            unsafe {
+                copy_on_cpu(unpacking.iter().copied(), bases, Stores::for_request(self.whole.plan.shape().bytes))
+            };
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ mod cpu;
 mod launcher;
 mod tables;
 
-pub(crate) use cpu::copy_on_cpu;
+pub(crate) use cpu::{Stores, copy_on_cpu};
 pub(crate) use launcher::CopyKernel;
 pub(crate) use tables::{Table, Tables};
 
