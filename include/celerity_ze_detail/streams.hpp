@@ -37,7 +37,7 @@ class ticket {
 			m_before = nullptr;
 			std::exchange(m_start, nullptr)();
 		}
-		return m_is_complete = m_is_complete || m_submission->poll();
+		return m_submission->poll();
 	}
 
 	[[nodiscard]] std::optional<std::chrono::nanoseconds> device_time() const { return m_submission->device_time(); }
@@ -51,10 +51,9 @@ class ticket {
 	std::function<void()> m_start;
 	/// Whether it runs on a side lane, so that its own lane's next work cannot wait for it on the GPU.
 	bool m_is_aside = false;
-	bool m_is_complete = false;
 
 	[[nodiscard]] bool is_held() const { return m_before != nullptr; }
-	[[nodiscard]] bool is_due() const { return !is_held() || m_before->m_is_complete; }
+	[[nodiscard]] bool is_due() const { return !is_held() || m_before->m_submission->has_ended(); }
 };
 
 inline void end_host_watch(cze_watch* const watch) { cze_watch_end(watch, CZE_NO_DEVICE_TIME); }
@@ -165,7 +164,7 @@ class streams {
 		const auto copy = std::make_shared<ticket>();
 		const auto owned = std::make_shared<owned_request>(request);
 		auto job = copy_job{
-		    copy->m_submission, {device, lane}, route_of(device, request), owned, owned->get(), issue_time(m_is_timed)};
+		    copy->m_submission, device, lane, route_of(device, request), owned, owned->get(), issue_time(m_is_timed)};
 		const auto& before = m_devices.at(device).lanes[lane].last;
 		if(job.route.downloader.has_value()) { job.request.share_id = share_id(copy, owned, !is_pending(before)); }
 		copy->m_is_aside = job.route.is_aside;
@@ -191,7 +190,9 @@ class streams {
 
 	struct copy_job {
 		std::shared_ptr<submission> own;
-		submitter::side_lane_id place;
+		/// Where the executor has issued it.
+		uint32_t device;
+		size_t lane;
 		copy_route route;
 		/// The request points into it.
 		std::shared_ptr<owned_request> owned;
@@ -211,6 +212,8 @@ class streams {
 		    : jobs(linger), behind_jobs(copier, index, profiling) {}
 
 		std::map<size_t, lane_front> lanes;
+		/// The last copy of each.
+		std::vector<std::shared_ptr<submission>> side_lanes;
 		job_queue jobs;
 		/// Only the submission thread uses it.
 		submitter behind_jobs;
@@ -237,7 +240,7 @@ class streams {
 	uint64_t m_last_share_id = 0;
 
 	static bool is_pending(const std::shared_ptr<ticket>& issued) {
-		return issued != nullptr && !issued->m_is_complete;
+		return issued != nullptr && !issued->m_submission->has_ended();
 	}
 
 	const char* name_of(const std::type_info& launcher) {
@@ -290,10 +293,9 @@ class streams {
 	}
 
 	void start_copy(copy_job job) {
-		const auto [device, lane] = job.place;
 		const auto& route = job.route;
 		// A copy must follow its own lane's kernels anyway.
-		if(has_kernel(route.executor, route.executor == device ? std::optional(lane) : std::nullopt)) {
+		if(has_kernel(route.executor, route.executor == job.device ? std::optional(job.lane) : std::nullopt)) {
 			job.request.flags |= CZE_COPY_COMPUTE_BUSY;
 		}
 		if(leaves_writes_cached(m_memory.place_of(job.request.source)) ||
@@ -305,12 +307,26 @@ class streams {
 			// The flush runs behind that kernel, and the library's call waits for it.
 			job.route.is_long = route.is_long || (route.is_aside && leaves_writes_cached(*route.downloader));
 		}
+		if(!route.is_aside) {
+			push(route.executor, job.lane, [job](submitter& submitter) {
+				submitter.copy(*job.own, job.lane, job.request, job.issued, job.route.is_direct);
+			});
+			return;
+		}
 		// Every device has a lane 0, by which its thread can be woken.
-		push(route.executor, route.is_aside ? 0 : lane, [job](submitter& submitter) {
-			job.route.is_aside
-			    ? submitter.copy_aside(job.own, job.place, job.request, job.issued, job.route.is_long)
-			    : submitter.copy(*job.own, job.place.second, job.request, job.issued, job.route.is_direct);
+		push(route.executor, 0, [job, side = take_side_lane(route.executor, job.own)](submitter& submitter) {
+			submitter.copy_aside(job.own, side, job.request, job.issued, job.route.is_long);
 		});
+	}
+
+	/// The first that is free, since each new one costs lists and events.
+	size_t take_side_lane(const uint32_t device, const std::shared_ptr<submission>& copy) {
+		auto& last_copies = m_devices[device].side_lanes;
+		const auto has_ended = [](const auto& last) { return last->has_ended(); };
+		const size_t index = std::find_if(last_copies.begin(), last_copies.end(), has_ended) - last_copies.begin();
+		last_copies.resize(std::max(last_copies.size(), index + 1));
+		last_copies[index] = copy;
+		return index;
 	}
 
 	/// Whether the device has been given a kernel that has not ended, on any lane but this.

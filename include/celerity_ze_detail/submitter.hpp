@@ -34,6 +34,7 @@ class submission {
 
 	/// Whether it is complete. It throws if the submission or the copy has failed.
 	bool poll() {
+		if(m_has_ended) return true;
 		if(!m_is_submitted.load(std::memory_order_acquire)) return false;
 		if(m_failure) std::rethrow_exception(m_failure);
 		if(m_work != nullptr && !m_work->poll()) return false;
@@ -42,8 +43,11 @@ class submission {
 			cze_watch_end(
 			    std::exchange(m_watch, nullptr), time ? static_cast<uint64_t>(time->count()) : CZE_NO_DEVICE_TIME);
 		}
-		return true;
+		return m_has_ended = true;
 	}
+
+	/// For the poller: whether a poll has found it complete.
+	[[nodiscard]] bool has_ended() const { return m_has_ended; }
 
 	/// Nothing unless it is profiled. Watching a program must not end it, so a query that fails gives nothing too.
 	[[nodiscard]] std::optional<std::chrono::nanoseconds> device_time() const try {
@@ -61,6 +65,7 @@ class submission {
 	std::exception_ptr m_failure;
 	work::any_event m_profiled;
 	cze_watch* m_watch = nullptr;
+	bool m_has_ended = false;
 };
 
 /// When the program asked for a kernel or a copy, if that is traced.
@@ -89,9 +94,6 @@ inline const cpu_set_t process_cores = []() noexcept {
 /// One device's lanes. On each, a kernel or a copy follows the one before it.
 class submitter {
   public:
-	/// Which of the executor's lanes a side lane stands in for: its device, and its index there.
-	using side_lane_id = std::pair<uint32_t, size_t>;
-
 	submitter(backend copier, const uint32_t device, const bool is_profiled)
 	    : m_backend(std::move(copier)), m_device(device), m_is_profiled(is_profiled) {}
 
@@ -108,7 +110,10 @@ class submitter {
 			auto& order = order_of(lane);
 			auto launched = order.submit(group);
 			order.follow(launched);
-			m_leaves_writes_cached.store(m_kind->copy_flags() != 0, std::memory_order_relaxed);
+			// A needless store would take the cache line from the executor.
+			if(const bool leaves = m_kind->copy_flags() != 0; leaves != leaves_writes_cached()) {
+				m_leaves_writes_cached.store(leaves, std::memory_order_relaxed);
+			}
 			if(issued.is_timed()) {
 				watch = ask<cze_watch*>(cze_lane_watch_named_kernel, order.get(), items, name, issued.waited_ns());
 			}
@@ -131,9 +136,9 @@ class submitter {
 
 	/// Makes a copy that waits for nothing, on a lane of the library's that no queue goes with. A long one gets a
 	/// thread of its own, since its call blocks. The side lane's last copy has ended.
-	void copy_aside(const std::shared_ptr<submission>& copy, const side_lane_id id, cze_copy request,
+	void copy_aside(const std::shared_ptr<submission>& copy, const size_t index, cze_copy request,
 	    const issue_time issued, const bool is_long) {
-		auto& side = m_side_lanes[id];
+		auto& side = m_side_lanes[index];
 		request.flags |= m_kind != nullptr ? m_kind->copy_flags() : CZE_COPY_UNFLUSHED;
 		const auto submit = [this, &side, copy, issued](cze_copy request) {
 			copy->carry_out(m_is_profiled, [&](cze_watch*& /* watch */) {
@@ -171,7 +176,7 @@ class submitter {
 	std::shared_ptr<queue_kind> m_kind;
 	std::map<size_t, sycl::queue> m_queues;
 	std::map<size_t, lane_order> m_lanes;
-	std::map<side_lane_id, side_lane> m_side_lanes;
+	std::map<size_t, side_lane> m_side_lanes;
 
 	lane_order& order_of(const size_t lane) {
 		if(const auto known = m_lanes.find(lane); known != m_lanes.end()) { return known->second; }

@@ -6,6 +6,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::pool::Pool;
 use crate::ze;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 /// The most requests of one lane that may be pending or have their event held.
 pub const MAX_EVENTS: usize = 1 << 18;
@@ -43,8 +44,10 @@ impl Maker {
             ze::prepare_for_regular_lists(&self.timeline.context, device.gpu.raw, ordinal, &natives)
                 .map_err(|failure| device.blame(failure))?;
         }
-        let signal =
-            |native| Signal { native, timeline: self.timeline.clone(), number: 0.into(), status: Default::default() };
+        let signal = |native| {
+            let (number, is_signalled, status) = Default::default();
+            Signal { native, timeline: self.timeline.clone(), number, is_signalled, status }
+        };
         Ok(natives.into_iter().map(signal).collect())
     }
 
@@ -79,6 +82,7 @@ impl EventPool {
             false => self.earlier_steps.take_or_grow(|_| maker.signals(maker.growth, false))?,
         };
         maker.reset(&signal.native)?;
+        signal.is_signalled.store(false, Ordering::Relaxed);
         signal.status.start();
         Ok(Event(signal))
     }

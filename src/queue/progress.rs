@@ -82,9 +82,14 @@ impl Timeline {
 
     /// The caller holds the lock.
     pub(super) fn is_signalled(&self, event: &Event) -> Result<bool> {
+        if event.0.is_signalled.load(Ordering::Relaxed) {
+            return Ok(true);
+        }
         let query = || event.0.native.query();
         let answer = (1..TRIES).map(|_| query()).find(|answer| answer.is_ok()).unwrap_or_else(query);
-        answer.map_err(|failure| self.device.blame(failure))
+        let is_signalled = answer.map_err(|failure| self.device.blame(failure))?;
+        event.0.is_signalled.store(is_signalled, Ordering::Relaxed);
+        Ok(is_signalled)
     }
 
     /// A message names the first cause and the last lane, however long the chain between them.

@@ -10,7 +10,7 @@ use crate::base::pool::Lease;
 use crate::base::words::{Engine, Summary};
 use crate::ze;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 /// A native event within a step, which only the library sees.
@@ -22,6 +22,8 @@ pub(crate) struct Signal {
     pub timeline: Arc<Timeline>,
     /// Its step's place on the timeline.
     pub(super) number: AtomicU64,
+    /// Whether the driver has said so. A step may be looked at again before it is judged.
+    pub(super) is_signalled: AtomicBool,
     pub status: Status,
 }
 
