@@ -25,8 +25,8 @@ pub fn try_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
     }
 }
 
-/// Like [`lock`], for a short lock that may never be released: in a forked child its holder does not exist, and an exit
-/// from a signal handler runs on top of its holder.
+/// Like [`lock`], but it polls, and for a second at most. That suits a short lock that may never be released: in a forked
+/// child its holder does not exist, and an exit from a signal handler runs on top of its holder.
 pub fn lock_or_give_up<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
     let mut guard = None;
     let _ = clock::wait_until(std::time::Duration::from_secs(1), || {

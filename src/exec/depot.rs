@@ -2,7 +2,7 @@
 
 use crate::base::error::Result;
 use crate::base::pool::{Lease, Pool};
-use crate::base::{lock, try_lock};
+use crate::base::{lock, lock_or_give_up, try_lock};
 use crate::queue::{Device, Event, State};
 use crate::ze;
 use std::sync::{Mutex, MutexGuard};
@@ -40,13 +40,14 @@ pub(crate) struct Depot {
 }
 
 impl Depot {
-    /// The place for this piece's download, which is empty unless that can be shared. Whoever fills it keeps the others waiting.
-    pub(super) fn download(&self, id: PieceId) -> MutexGuard<'_, Option<Download>> {
+    /// The place for this piece's download, which is empty unless that can be shared. Whoever fills it keeps the others
+    /// waiting, for less time than a sleep would take them. If it does take long, they get no place.
+    pub(super) fn download(&self, id: PieceId) -> Option<MutexGuard<'_, Option<Download>>> {
         // The factor keeps the pieces of consecutive requests apart.
-        let mut place =
-            lock(&self.downloads[((id.share_id as usize % KEPT_DOWNLOADS) * 5 + id.index) % KEPT_DOWNLOADS]);
+        let index = ((id.share_id as usize % KEPT_DOWNLOADS) * 5 + id.index) % KEPT_DOWNLOADS;
+        let mut place = lock_or_give_up(&self.downloads[index])?;
         place.take_if(|(kept, piece)| *kept != id || !matches!(piece.event.state(), State::Pending | State::Done));
-        place
+        Some(place)
     }
 
     /// A buffer of at least this size, which is at most the largest, for a request with this share id.
