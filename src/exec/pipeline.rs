@@ -47,7 +47,7 @@ impl<'a> Pipeline<'a, '_> {
         self.await_turn()?;
         if ends.source.is_on_host() && ends.dest.is_on_host() {
             // SAFETY: the caller's promise.
-            unsafe { copy_on_cpu(plan.blocks(), ends.map(|side| side.base), Stores::for_request(plan.shape().bytes)) };
+            unsafe { copy_on_cpu(plan.blocks(), ends.map(|side| side.base), self.stores()) };
             return self.barrier(self.choice.whole.engine, None, true).map(Some);
         }
 
@@ -117,7 +117,7 @@ impl<'a> Pipeline<'a, '_> {
         let event = unsafe {
             if ends.source.is_on_host() {
                 let bases = Sides { source: ends.source.base, dest: buffer.pointer() };
-                copy_on_cpu(plans.source.blocks(), bases, Stores::Cached);
+                copy_on_cpu(plans.source.blocks(), bases, self.stores());
             }
             let downloaded = first.map(|first| self.submission.append(&first, [None, None], false)).transpose()?;
             if let Some((mut place, event)) = place.zip(downloaded.clone()) {
@@ -146,6 +146,10 @@ impl<'a> Pipeline<'a, '_> {
             })?;
         }
         Ok(())
+    }
+
+    fn stores(&self) -> Stores {
+        Stores::for_request(self.whole.plan.shape().bytes)
     }
 
     fn piece_id(&self, index: usize) -> PieceId {
@@ -197,9 +201,7 @@ impl<'a> Pipeline<'a, '_> {
         if self.whole.ends.dest.is_on_host() {
             let bases = Sides { source: buffer.pointer().cast_const(), dest: self.whole.ends.dest.base };
             // SAFETY: the caller's promise, and the device has filled the buffer.
-            unsafe {
-                copy_on_cpu(unpacking.iter().copied(), bases, Stores::for_request(self.whole.plan.shape().bytes))
-            };
+            unsafe { copy_on_cpu(unpacking.iter().copied(), bases, self.stores()) };
         }
         Ok(())
     }

@@ -5,7 +5,8 @@ use crate::plan::Block;
 use std::ffi::c_void;
 use std::ptr::copy_nonoverlapping;
 
-/// The processor's own prefetcher loses the trail at each gap between rows. So rows are asked for this many bytes ahead.
+/// The processor's own prefetcher loses the trail at each gap between rows, and at each page. So memory is asked for this
+/// many bytes ahead.
 const PREFETCH_DISTANCE: u64 = 4096;
 
 /// From this size on, a request's first bytes have left a core's share of the cache before its last ones arrive.
@@ -55,8 +56,13 @@ unsafe fn stream(from: *const u8, to: *mut u8, bytes: usize) {
     // SAFETY: the caller's promise. The streaming stores are aligned, and the fence orders them before all later ones.
     unsafe {
         copy_nonoverlapping(from, to, start);
-        for offset in (start..end).step_by(16) {
-            _mm_stream_si128(to.add(offset).cast(), _mm_loadu_si128(from.add(offset).cast()));
+        for line in (start..end).step_by(CACHE_LINE) {
+            prefetch(from.wrapping_add(line + PREFETCH_DISTANCE as usize).cast(), 1);
+            // All loads come first, since one would wait for a store to the same offset in another page.
+            let parts = [0, 16, 32, 48].map(|part| (line + part, _mm_loadu_si128(from.add(line + part).cast())));
+            for (offset, part) in parts {
+                _mm_stream_si128(to.add(offset).cast(), part);
+            }
         }
         copy_nonoverlapping(from.add(end), to.add(end), bytes - end);
         _mm_sfence();

@@ -212,6 +212,19 @@ void a_long_upload_holds_up_only_its_own_lane(executor& executor) {
 	CHECK(result == 7 && back == sevens);
 }
 
+/// Each lane that has made a copy has a pool of events.
+void copies_that_follow_each_other_share_a_side_lane(executor& executor) {
+	const std::vector row{cze::box_at({0, 0, 0}, {1, 1, columns})};
+	const auto request = request_for(executor.allocate(0, cells), executor.allocate(1, cells), row);
+	const auto events_after_copy_on = [&](const size_t lane) {
+		executor.copy({0, lane}, request);
+		executor.finish();
+		return executor.backend().counters().peak_events;
+	};
+	const auto events = events_after_copy_on(lanes);
+	CHECK(events_after_copy_on(lanes + 1) == events && events_after_copy_on(lanes + 2) == events);
+}
+
 } // namespace
 
 int main(const int argc, char** const argv) try {
@@ -224,4 +237,5 @@ int main(const int argc, char** const argv) try {
 	}
 	CHECK(wrong == 0);
 	a_long_upload_holds_up_only_its_own_lane(executor);
+	if(!executor.backend().are_peers(0, 1)) { copies_that_follow_each_other_share_a_side_lane(executor); }
 } catch(const std::exception& error) { check_that(false, error.what(), __FILE__, __LINE__); }

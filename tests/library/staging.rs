@@ -83,6 +83,24 @@ fn a_row_that_is_wider_than_a_piece_is_cut() {
     });
 }
 
+/// The rows start at many places within a cache line, and pieces end within rows.
+#[test]
+fn a_copy_that_is_large_enough_for_streaming_stores_is_right_to_the_byte() {
+    isolated(&[], || {
+        let Fixture { backend, lanes } = Fixture::default();
+        let case = Case {
+            source_layout: Layout::Strided(Box3::sized([1, 70, 120_011])),
+            dest_layout: Layout::Strided(Box3::sized([1, 70, 120_005])),
+            boxes: vec![Box3::at([0, 0, 1], [1, 70, 120_003])],
+            element_size: 1,
+        };
+        for places in [[Ordinary, Device(0)], [Device(0), Ordinary], [Pinned, Ordinary]] {
+            check_on_device(&backend, &lanes, 0, places, &case).unwrap();
+        }
+        assert_eq!(backend.counters().staged, 3);
+    });
+}
+
 #[test]
 fn the_cpu_reads_only_when_the_requests_turn_has_come() {
     isolated_on(&[LIST_KINDS, ("CZE_TIMEOUT_MS", &["200"])], || {

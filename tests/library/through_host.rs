@@ -159,6 +159,32 @@ fn the_loss_of_either_gpu_fails_the_copy() {
 }
 
 #[test]
+fn a_loss_ends_the_hosts_wait_for_a_short_download() {
+    without_misuse(&[("ZE_EMULATOR_PEERS", "0")], || {
+        let fixture = Fixture::default();
+        let [source, dest] = [0, 1].map(|device| fixture.device(device, &[1; 64]));
+        inject("stall=0");
+        std::thread::scope(|scope| {
+            let copy = scope.spawn(|| fixture.copy_all(1, &source, &dest, &[])?.wait(PATIENCE));
+            eventually(|| (count("queued") > 0).then_some(()));
+            inject("lose-silently=0");
+            assert_error(copy.join().unwrap(), ErrorKind::DeviceLost, &["device 0 ("]);
+        });
+    });
+}
+
+#[test]
+fn the_driver_is_asked_once_about_each_leg_that_has_ended() {
+    isolated_on(&NO_PEERS, || {
+        let fixture = Fixture::default();
+        let [source, dest] = [0, 1].map(|device| fixture.device(device, &[1; 1 << 17]));
+        let copy = fixture.copy_all(1, &source, &dest, &[]).unwrap();
+        eventually(|| (count("queued") == 0).then_some(()));
+        assert_eq!(growth(|| count("zeEventQueryStatus"), || copy.wait(PATIENCE).unwrap()), 2);
+    });
+}
+
+#[test]
 fn a_call_does_not_wait_for_ever_behind_a_copy_from_a_lost_gpu_that_nobody_polls() {
     for lane in [0, 1] {
         without_misuse(&[("ZE_EMULATOR_PEERS", "0"), ("CZE_STRATEGY", "region")], || {
