@@ -11,6 +11,7 @@ pub mod sides;
 pub mod words;
 
 use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError, atomic};
+use std::time::Duration;
 
 /// A panic has been reported once, at the boundary. Cleaning up after it must not panic again.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -25,11 +26,16 @@ pub fn try_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
     }
 }
 
-/// Like [`lock`], but it polls, and for a second at most. That suits a short lock that may never be released: in a forked
-/// child its holder does not exist, and an exit from a signal handler runs on top of its holder.
+/// Like [`lock`], for a short lock that may never be released: in a forked child its holder does not exist, and an exit
+/// from a signal handler runs on top of its holder.
 pub fn lock_or_give_up<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    poll_lock(mutex, Duration::from_secs(1))
+}
+
+/// Like [`try_lock`], again and again for this long.
+pub fn poll_lock<T>(mutex: &Mutex<T>, patience: Duration) -> Option<MutexGuard<'_, T>> {
     let mut guard = None;
-    let _ = clock::wait_until(std::time::Duration::from_secs(1), || {
+    let _ = clock::wait_until(patience, || {
         guard = try_lock(mutex);
         Ok::<_, ()>(guard.is_some())
     });

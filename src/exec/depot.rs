@@ -2,16 +2,20 @@
 
 use crate::base::error::Result;
 use crate::base::pool::{Lease, Pool};
-use crate::base::{lock, lock_or_give_up, try_lock};
+use crate::base::{lock, poll_lock, try_lock};
 use crate::queue::{Device, Event, State};
 use crate::ze;
 use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
 /// The sizes that buffers come in.
 pub(super) const SIZES: [u64; 4] = [32 << 10, 128 << 10, 512 << 10, 2 << 20];
 
 /// Copies that share a source keep within a few pieces of each other, since the same link paces them.
 const KEPT_DOWNLOADS: usize = 16;
+
+/// Another thread has mostly appended its download within this time, which is less than a sleep would take.
+const APPEND_TIME: Duration = Duration::from_micros(30);
 
 /// Which bytes a piece holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,14 +44,13 @@ pub(crate) struct Depot {
 }
 
 impl Depot {
-    /// The place for this piece's download, which is empty unless that can be shared. Whoever fills it keeps the others
-    /// waiting, for less time than a sleep would take them. If it does take long, they get no place.
-    pub(super) fn download(&self, id: PieceId) -> Option<MutexGuard<'_, Option<Download>>> {
+    /// The place for this piece's download, which is empty unless that can be shared. Whoever fills it keeps the others waiting.
+    pub(super) fn download(&self, id: PieceId) -> MutexGuard<'_, Option<Download>> {
         // The factor keeps the pieces of consecutive requests apart.
         let index = ((id.share_id as usize % KEPT_DOWNLOADS) * 5 + id.index) % KEPT_DOWNLOADS;
-        let mut place = lock_or_give_up(&self.downloads[index])?;
+        let mut place = poll_lock(&self.downloads[index], APPEND_TIME).unwrap_or_else(|| lock(&self.downloads[index]));
         place.take_if(|(kept, piece)| *kept != id || !matches!(piece.event.state(), State::Pending | State::Done));
-        Some(place)
+        place
     }
 
     /// A buffer of at least this size, which is at most the largest, for a request with this share id.

@@ -101,7 +101,7 @@ impl<'a> Pipeline<'a, '_> {
         let (ends, devices, id) = (self.whole.ends, self.devices, self.piece_id(index));
         let owner = ends.source.device().or(ends.dest.device()).expect("the CPU copies between two host sides");
         let is_between_devices = !ends.any(Location::is_on_host);
-        let place = (is_between_devices && id.share_id != 0).then(|| self.depots[owner].download(id)).flatten();
+        let place = (is_between_devices && id.share_id != 0).then(|| self.depots[owner].download(id));
         let shared = place.as_ref().and_then(|place| place.as_ref()).map(|(_, piece)| piece.clone());
         let buffer = match &shared {
             Some(piece) => piece.buffer.clone(),

@@ -80,6 +80,7 @@ impl<'a> Submission<'a> {
     /// their tables. If they end the request, the last leg is on the lane's own channel.
     pub fn reserve<'l>(&mut self, legs: impl IntoIterator<Item = &'l Leg<'l>>, ends_request: bool) -> Result<bool> {
         let channels = &mut *self.channels;
+        channels.taken.try_reserve(1 + channels.helpers.len())?;
         let mut legs = legs.into_iter().peekable();
         while let Some(leg) = legs.next() {
             let mut steps = leg.steps(!channels.has_imported(&leg.ends, leg.device)).peekable();

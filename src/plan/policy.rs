@@ -157,19 +157,6 @@ fn candidates(costs: &Costs, situation: &Situation, methods: Methods) -> impl It
     direct.chain(relayed)
 }
 
-/// The candidate that costs least with its surcharge, and whether it is also the quickest.
-fn cheapest(costs: &Costs, situation: &Situation, methods: Methods) -> Option<(Decision, bool)> {
-    let (mut best, mut least_cost, mut least_time) = (None, f64::INFINITY, f64::INFINITY);
-    candidates(costs, situation, methods).for_each(|(decision, time)| {
-        let cost = time + situation.surcharge(costs, decision.engine);
-        if best.is_none() || cost < least_cost {
-            (best, least_cost) = (Some((decision, time)), cost);
-        }
-        least_time = least_time.min(time);
-    });
-    best.map(|(decision, time)| (decision, time <= least_time))
-}
-
 /// Picks the cheapest method, unless there is none.
 pub fn decide(costs: &Costs, situation: &Situation) -> Option<Decision> {
     let methods = situation.allowed(situation.methods);
@@ -178,17 +165,19 @@ pub fn decide(costs: &Costs, situation: &Situation) -> Option<Decision> {
             methods.prefer(|engine, _| (engine == Engine::Compute) == situation.follows_compute).iter().next()?;
         return Some(Decision { reason: Reason::Empty, ..Decision::forced(engine, Strategy::Plain) });
     }
-    let (best, is_quickest) = cheapest(costs, situation, methods)?;
+    let cost = |(decision, time): &(Decision, f64)| time + situation.surcharge(costs, decision.engine);
+    let cheapest = |methods| candidates(costs, situation, methods).min_by(|a, b| cost(a).total_cmp(&cost(b)));
+    let (best, best_time) = cheapest(methods)?;
+    let is_quicker_elsewhere = |(other, time): (Decision, f64)| other.engine != best.engine && time < best_time;
     let reason = match best.engine {
         _ if situation.is_forced() => Reason::Forced,
-        _ if is_quickest => Reason::Cheapest,
+        _ if !candidates(costs, situation, methods).any(is_quicker_elsewhere) => Reason::Cheapest,
         Engine::Compute => Reason::FollowsCompute,
         Engine::Copy if situation.compute_busy => Reason::ComputeBusy,
         Engine::Copy => Reason::SparesCompute,
     };
     let misses_kernel = !situation.methods.has(Engine::Compute, Strategy::Kernel)
-        && cheapest(costs, situation, situation.allowed(Methods::ALL))
-            .is_some_and(|(ideal, _)| ideal.strategy == Strategy::Kernel);
+        && cheapest(situation.allowed(Methods::ALL)).is_some_and(|(ideal, _)| ideal.strategy == Strategy::Kernel);
     Some(Decision { reason, fallback: misses_kernel.then_some(Fallback::NoKernel), ..best })
 }
 
