@@ -282,7 +282,8 @@ fn s28_a_long_wait_sleeps() {
 #[test]
 fn no_unnoticed_reset_passes_for_a_success_in_the_model() {
     for seed in 0..model::requests("TEST_MODEL_CARD_REQUESTS", 450).div_ceil(1000) {
-        isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["3"])], || {
+        // A call behind a stuck engine takes a whole timeout, and a few of the card's long ones would look like a hang.
+        isolated_on(&[card::all(), ("SIM_CARD_COUNT", &["3"]), ("CZE_TIMEOUT_MS", &["8000"])], || {
             model::run_with_a_loss(seed);
             finish_at_once()
         });
